@@ -1,0 +1,1 @@
+"""ReproRelay: the log, its stores, the bot runtime and the command line."""

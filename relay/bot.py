@@ -1,0 +1,56 @@
+"""What a bot is: a function from a turn to its outcome, registered under `relay.bots` with its role as the name."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from threading import Event
+
+from relay.blobs import Blobs
+from relay.errors import BadInput
+from relay.events import Handoff, Outcome
+from relay.settings import Settings
+from relay.state import State
+from relay.trees import Tree
+
+BLIND = ("planner", "builder", "repairer", "runner")
+"""Roles that shape a measurement, and so are never shown the published values."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """All that a bot may know."""
+
+    state: State
+    handoff: Handoff
+    blobs: Blobs
+    settings: Settings
+    scratch: Path
+    """An empty folder, removed when the turn ends."""
+    stop: Event
+    """Set when the turn's outcome is no longer wanted."""
+    say: Callable[[str], None]
+    """Shows a line of progress, off the log."""
+
+    def tree(self, ref: str | None = None) -> Tree:
+        return Tree.load(self.blobs, ref)
+
+
+Bot = Callable[[Turn], Outcome]
+
+
+def components(state: State, blobs: Blobs) -> Tree:
+    """Code, environment, launchers and guide as they now stand, laid out as in an artifact."""
+    tree = Tree.load(blobs, state.code).under("src")
+    for part in (state.environment, state.plan):
+        tree |= Tree.load(blobs, part.tree if part else None)
+    return tree | Tree.load(blobs, state.guide)
+
+
+def load_bots(roles: Iterable[str] = ("all",)) -> dict[str, Bot]:
+    points = {point.name: point for point in entry_points(group="relay.bots")}
+    wanted = set(points) if "all" in roles else set(roles)
+    if unknown := wanted - set(points):
+        raise BadInput(f"No bot has the role {min(unknown)!r}. Choose from: {', '.join(sorted(points))}, all.")
+    # Imported on the first turn, so that a bot which cannot be imported fails as any other would.
+    return {role: lambda turn, point=points[role]: point.load()(turn) for role in sorted(wanted)}  # type: ignore[misc]

@@ -1,0 +1,34 @@
+"""The `relay` command. Heavy modules are imported inside the commands, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+
+from relay.errors import DISK_FULL, RelayError, is_disk_full
+
+
+def main() -> None:
+    from relay.cli.commands import app
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except RelayError as error:
+        fail(str(error), error.status)
+    except BrokenPipeError:
+        os._exit(1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        fail(
+            DISK_FULL
+            if is_disk_full(error)
+            else f"{place}{error.strerror or error}. Check the path and its permissions.",
+            2,
+        )
+
+
+def fail(message: str, status: int) -> None:
+    from relay.text import one_line
+
+    print(f"relay: {one_line(message, 2000)}", file=sys.stderr)
+    sys.exit(status)

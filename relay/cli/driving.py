@@ -1,0 +1,60 @@
+"""Keeps a process at a run: in the foreground, in the background, or as a bot."""
+
+import logging
+import subprocess
+import sys
+from collections.abc import Mapping
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import closing
+
+import typer
+
+from relay.bot import Bot
+from relay.cli import output
+from relay.cli.progress import Progress
+from relay.client import Client
+from relay.errors import Unavailable
+from relay.worker import Worker, log
+
+
+def attend(client: Client, run: str, jobs: int, as_json: bool) -> None:
+    try:
+        with Progress(client, run) as progress, closing(client.follow(run, jobs)) as states:
+            for state in states:
+                progress.update(state)
+    except KeyboardInterrupt:
+        how = "The bots go on" if client.settings.nats_url else "Stopped, and nothing is lost"
+        print(f"{how}. `relay resume {run}` carries on.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    output.conclude(client.deliver(run), as_json)
+
+
+def detach(client: Client, run: str, jobs: int, as_json: bool) -> None:
+    report = client.report(client.journal.state(run))
+    if not client.settings.nats_url:
+        with (client.settings.home / "out" / f"{run}.log").open("w") as file:
+            command = [sys.executable, "-P", "-m", "relay", "resume", run, "--jobs", str(jobs)]
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True)
+    print(report.model_dump_json(indent=2) if as_json else run)
+    print(f"`relay resume {run}` follows the run and writes its artifact.", file=sys.stderr)
+
+
+def serve(client: Client, bots: Mapping[str, Bot], jobs: int) -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    log.setLevel(logging.INFO)
+    worker = Worker(client.journal, bots, client.settings)
+
+    def persist() -> None:
+        while not worker.stop.is_set():
+            try:
+                worker.serve()
+            except Unavailable as error:
+                log.warning("%s", error)
+                worker.stop.wait(client.settings.lease_seconds)
+
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            for ended in wait([pool.submit(persist) for _ in range(jobs)], return_when=FIRST_EXCEPTION).done:
+                ended.result()
+        finally:
+            worker.stop.set()

@@ -1,0 +1,80 @@
+"""Reports and lists on standard output."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from relay.client import Client
+from relay.errors import Corrupt
+from relay.report import Report, cells
+from relay.text import one_line
+
+COLOURS = {"reproduced": "green", "measured": "green", "mismatch": "red", "invalid": "red", "damaged": "red"}
+COLOURS |= dict.fromkeys(("inconclusive", "blocked", "limited"), "yellow")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(one_line(cell), COLOURS.get(cell, "")) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def conclude(report: Report, as_json: bool) -> None:
+    """Print the report and exit with its status."""
+    if as_json:
+        print(report.model_dump_json(indent=2))
+    else:
+        print_report(report)
+    raise typer.Exit(0 if report.all_well else 1)
+
+
+def print_report(report: Report) -> None:
+    print(f"\nRun {report.run} of {report.source} is {report.status}.\n")
+    if report.tasks:
+        rows = [cells(task) for task in report.tasks]
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
+    if any(len(task.values) > 1 and not task.spread_known for task in report.tasks):
+        print("\n* Every repetition gave the same value, so the spread is unknown and the interval is the 1% floor.")
+    for task in report.tasks:
+        if task.reason:
+            print(f"\n{one_line(task.id)}: {task.verdict}. {one_line(task.reason, 2000)}")
+            print(f"  Next: {one_line(task.next_step or '', 2000).replace('relay log RUN', f'relay log {report.run}')}")
+    for check in report.failed_checks:
+        print(f"\nFailed check: {one_line(check, 2000)}")
+    if report.artifact:
+        print(f"\nArtifact: {report.artifact}\n  Start with reproduction_guideline.md; `bash verify.sh` reruns it.")
+    elif report.status != "cancelled":
+        print(f"\n`relay resume {report.run}` {'carries on' if report.status == 'running' else 'writes the artifact'}.")
+
+
+def run_rows(client: Client) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for run in client.store.runs():
+        try:
+            report = client.report(client.journal.state(run))
+        except Corrupt as error:  # one damaged run must not hide the others
+            rows.append({"run": run, "status": "damaged", "started": "", "source": str(error), "verdicts": {}})
+            continue
+        fields = report.model_dump(mode="json", include={"run", "status", "started", "source"})
+        rows.append(fields | {"verdicts": Counter(task.verdict for task in report.tasks if task.verdict)})
+    return sorted(rows, key=lambda row: row["started"], reverse=True)
+
+
+def print_runs(rows: list[dict[str, Any]]) -> None:
+    if not rows:
+        print("No runs yet. Start one with `relay run SOURCE --tasks FILE`.")
+        return
+    lines = []
+    for row in rows:
+        verdicts = ", ".join(f"{number} {verdict}" for verdict, number in row["verdicts"].items())
+        lines.append((row["run"], row["started"][:16].replace("T", " "), row["source"], row["status"], verdicts))
+    print_table(("Run", "Started (UTC)", "Source", "Status", "Verdicts"), lines)

@@ -1,0 +1,101 @@
+"""What a person sees on standard error while a run goes on."""
+
+import sys
+import time
+from contextlib import AbstractContextManager
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from relay import events as ev
+from relay.client import Client
+from relay.state import State
+from relay.text import one_line
+
+BARS = 8
+PATIENCE = 5
+
+
+def gist(event: ev.Event) -> str:
+    data = event.data
+    match event.type:
+        case ev.RunStarted.type:
+            return "Started the run."
+        case ev.RunCancelled.type:
+            return "Cancelled the run."
+        case ev.TurnClaimed.type:
+            return f"{'Took over' if data.get('replaces') else 'Claimed'} handoff {event.cause}."
+        case ev.TurnReleased.type:
+            return f"Handed the turn back. {data.get('reason')}"
+    return str(data.get("summary") or event.type)
+
+
+def describe(event: ev.Event) -> str:
+    handoffs = event.data.get("handoffs") or []
+    roles = dict.fromkeys(str(each.get("to")) for each in handoffs if isinstance(each, dict) and not each.get("waits"))
+    line = one_line(gist(event), 1000) + (f" -> {one_line(', '.join(roles))}" if roles else "")
+    return f"{event.seq:>4} {event.time:%H:%M:%S} {one_line(event.source):<9} {line}"
+
+
+class Progress(AbstractContextManager["Progress"]):
+    """One plain line a finished turn; on a terminal, a live panel beneath them."""
+
+    def __init__(self, client: Client, run: str) -> None:
+        self.client, self.seen = client, client.journal.state(run)
+        self.console = Console(stderr=True, highlight=False, force_terminal=sys.stderr.isatty())
+        self.live = Live(console=self.console, transient=True, redirect_stdout=False)
+        self.spinner, self.latest, self.since = Spinner("dots"), "", time.monotonic()
+        self.warned = False
+        client.store.listen(run, self.hear)
+        self.console.print(Text(f"Run {run}: {self.seen.request.source.name}", "bold"))
+        if self.console.is_terminal:
+            self.live.start()
+
+    def __exit__(self, *_: object) -> None:
+        if self.console.is_terminal:
+            self.live.stop()
+
+    def hear(self, line: str) -> None:
+        self.latest = one_line(line)
+
+    def update(self, state: State) -> None:
+        if state.seq > self.seen.seq:
+            for link in self.client.journal.links(state.run, self.seen.seq, self.seen.head)[
+                : state.seq - self.seen.seq
+            ]:
+                if link.event.type != ev.TurnClaimed.type:
+                    line = Text.assemble((f"{link.event.source:<10}", "cyan"), one_line(gist(link.event), 1000))
+                    self.console.print(line, soft_wrap=True)
+            self.seen, self.latest, self.since, self.warned = state, "", time.monotonic(), False
+        ready = list(state.ready.values())
+        if (
+            ready
+            and not any(turn.claim for turn in ready)
+            and time.monotonic() - self.since > PATIENCE
+            and not self.warned
+        ):
+            role, self.warned = ready[0].handoff.to, True
+            self.console.print(
+                Text(f"Waiting for a free {role}. If none is running, start `relay bot {role}`."), soft_wrap=True
+            )
+        if self.console.is_terminal:
+            self.live.update(self.panel(state))
+
+    def panel(self, state: State) -> RenderableType:
+        held = [turn.handoff for turn in state.ready.values() if turn.claim]
+        batons = "; ".join(f"{each.to}: {each.note}" for each in held) or "passing the baton"
+        self.spinner.update(
+            text=Text(one_line(f"{time.monotonic() - self.since:.0f} s  {batons}", self.console.width - 3), "bold")
+        )
+        bars, repeats = Table.grid(padding=(0, 2)), state.request.options.repeats
+        scored = state.scored()
+        for experiment in sorted(state.live, key=lambda each: len(scored[each.name]) >= repeats)[:BARS]:
+            done = len(scored[experiment.name])
+            bars.add_row(
+                Text(f"  {experiment.name}"), ProgressBar(repeats, done, width=25), f"{done}/{repeats} repetitions"
+            )
+        return Group(self.spinner, bars, Text(f"  {self.latest}", "dim", no_wrap=True, overflow="ellipsis"))

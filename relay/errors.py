@@ -1,0 +1,30 @@
+"""Errors that a user is shown as one sentence, with no traceback."""
+
+import errno
+
+
+class RelayError(Exception):
+    """The message gives the cause and the remedy."""
+
+    status = 2
+
+
+class BadInput(RelayError):
+    """Something that the user gave cannot be used."""
+
+
+class Unavailable(RelayError):
+    """The store, the disk or the sandbox cannot serve now. The run is intact and can be resumed."""
+
+
+class Corrupt(RelayError):
+    """Stored bytes fail their check."""
+
+    status = 1
+
+
+DISK_FULL = "The disk is full. Nothing recorded is lost: free some space, then try again or use `relay resume`."
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -1,0 +1,202 @@
+"""Everything that can happen to a run. A type's name and meaning never change; a new meaning is a new version."""
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from relay.records import (
+    Ambiguity,
+    Audit,
+    BlobRef,
+    Block,
+    Data,
+    Environment,
+    Execution,
+    Experiment,
+    Finding,
+    Name,
+    Options,
+    Published,
+    Record,
+    Repair,
+    Source,
+    Task,
+    TreeRef,
+)
+
+USER = "user"
+"""The role of events that a person causes through the command line."""
+
+
+class Event(Record):
+    """A CloudEvents 1.0 envelope. Its stored bytes are one line of JSON."""
+
+    specversion: Literal["1.0"] = "1.0"
+    id: Name
+    source: str
+    """The author's role."""
+    type: str
+    subject: Name
+    """The run."""
+    time: datetime
+    datacontenttype: Literal["application/json"] = "application/json"
+    seq: int
+    """The event's number in the run, from 1."""
+    prev: str
+    """The SHA-256 of the previous event's stored bytes; empty in the first."""
+    cause: str | None = None
+    """For a claim, the handoff; for the event that ends a turn, the claim."""
+    traceparent: str | None = None
+    data: dict[str, Any]
+
+
+class Handoff(Record):
+    to: Name
+    step: str
+    """What the receiver is asked to do."""
+    note: str
+    """Why, for a person."""
+    experiment: str | None = None
+    repetition: int | None = None
+    waits: bool = False
+    """Not ready until every handoff that does not wait is done."""
+
+
+class Payload(Record):
+    type: ClassVar[str]
+    owner: ClassVar[str | None] = None
+    """The only role that may append it."""
+
+
+class RunStarted(Payload):
+    type = "relay.run.started.v1"
+    owner = USER
+    source: Source
+    tasks_file: BlobRef | None = None
+    tasks_name: str = ""
+    data: Data | None = None
+    options: Options = Field(default_factory=Options)
+    handoffs: tuple[Handoff, ...]
+
+
+class RunCancelled(Payload):
+    type = "relay.run.cancelled.v1"
+    owner = USER
+
+
+class TurnClaimed(Payload):
+    type = "relay.turn.claimed.v1"
+    worker: str
+    replaces: str | None = None
+    """The claim of a worker that is presumed dead, and from now on cannot write."""
+
+
+class TurnReleased(Payload):
+    """The worker stopped early. The handoff stays open."""
+
+    type = "relay.turn.released.v1"
+    reason: str
+    traceback: str | None = None
+    """Set if the bot raised an exception, which counts towards giving the turn up."""
+
+
+class Outcome(Payload):
+    """Ends a turn. The result and the next handoffs are one event, so that a crash cannot leave half of either."""
+
+    summary: str = ""
+    handoffs: tuple[Handoff, ...] = ()
+    blocks: tuple[Block, ...] = ()
+    ambiguities: tuple[Ambiguity, ...] = ()
+
+
+class TurnPassed(Outcome):
+    """The bot changed no component."""
+
+    type = "relay.turn.passed.v1"
+
+
+class TurnAbandoned(Outcome):
+    """The bot failed too often, and the run goes on without its work."""
+
+    type = "relay.turn.abandoned.v1"
+
+
+class TasksFrozen(Outcome):
+    type = "relay.tasks.frozen.v1"
+    owner = "intake"
+    tasks: tuple[Task, ...]
+    published: dict[str, Published] = {}
+    licence: str | None = None
+
+
+class Planned(Outcome):
+    type = "relay.launchers.planned.v1"
+    owner = "planner"
+    experiments: tuple[Experiment, ...]
+    tree: TreeRef
+    """`experiments/`."""
+    proposed: tuple[Task, ...] = ()
+    """What the program measures, for intake to adopt when the user gave no tasks."""
+
+
+class EnvironmentBuilt(Outcome):
+    type = "relay.environment.built.v1"
+    owner = "builder"
+    environment: Environment
+
+
+class CodeRepaired(Outcome):
+    type = "relay.code.repaired.v1"
+    owner = "repairer"
+    repair: Repair
+    tree: TreeRef
+    """The whole refined source."""
+
+
+class Executed(Outcome):
+    type = "relay.experiment.executed.v1"
+    owner = "runner"
+    execution: Execution
+
+
+class Reviewed(Outcome):
+    type = "relay.checkpoint.reviewed.v1"
+    owner = "reviewer"
+    checkpoint: Literal["plan", "runs", "package"]
+    findings: tuple[Finding, ...]
+
+
+class Audited(Outcome):
+    type = "relay.values.audited.v1"
+    owner = "auditor"
+    audits: dict[str, Audit]
+    probes: tuple[Execution, ...] = ()
+
+
+class Distilled(Outcome):
+    type = "relay.guide.distilled.v1"
+    owner = "distiller"
+    tree: TreeRef
+    """The guide and the change record."""
+
+
+class Packaged(Outcome):
+    type = "relay.artifact.packaged.v1"
+    owner = "packager"
+    tree: TreeRef
+    proof: Execution | None
+    """`verify.sh` from a clean shell; none if no experiment can run."""
+
+
+class Sealed(Outcome):
+    type = "relay.artifact.sealed.v1"
+    owner = "packager"
+    tree: TreeRef
+    """Every file of the artifact by hash, except the log."""
+    manifest: str
+    """The SHA-256 of `relay.json`, which lists the other files, so that an artifact can be checked with no store."""
+
+
+OUTCOMES: list[type[Payload]] = [*Outcome.__subclasses__()]
+PAYLOADS = {payload.type: payload for payload in [RunStarted, RunCancelled, TurnClaimed, TurnReleased] + OUTCOMES}

@@ -1,0 +1,37 @@
+"""What never enters the log: secrets, and what is no part of the work."""
+
+import re
+from pathlib import Path
+
+CLUTTER = {".git", ".hg", ".svn", "__pycache__", ".ipynb_checkpoints", "node_modules", ".DS_Store", "__MACOSX"}
+SECRET_NAME = re.compile(
+    r"""\.env(\.(?!example|sample|template).*)? | .+\.env | \.envrc | \.(ssh|aws|gnupg|kube|docker|kaggle)
+      | [._]netrc | \.(pypirc|npmrc|pgpass|git-credentials|Renviron) | id_(rsa|dsa|ecdsa|ed25519) | .+\.(p12|pfx|jks|ppk)
+      | (\.?credentials|secrets?|client_secret.*|service[-_]account.*|kaggle)\.(json|ya?ml|toml|ini) | credentials""",
+    re.VERBOSE | re.IGNORECASE,
+)
+SECRET_CONTENT = re.compile(
+    rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----"
+    rb"|(?<![\w+/-])(AKIA[0-9A-Z]{16}|gh[pousr]_[A-Za-z0-9]{36}|hf_[A-Za-z]{34}|AIza[\w-]{35}"
+    rb"|sk-(ant|proj)-[\w-]{32,}|xox[bp]-[\w-]{24,})(?![\w+/-])"
+)
+SCANNED = 1 << 20
+
+
+def why_left_out(path: Path) -> str | None:
+    """A reason to list, the empty string for clutter that is not worth listing, or none to keep the path."""
+    if path.name in CLUTTER:
+        return ""
+    if (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists():
+        return "an installed environment"
+    if (path / "relay.json").exists() and (path / "provenance").exists():
+        return "an earlier artifact"
+    if SECRET_NAME.fullmatch(path.name):
+        return "its name is that of a file of secrets"
+    if path.is_symlink() or path.is_dir():
+        return None
+    if not path.is_file():
+        return "not a regular file"
+    if path.stat().st_size <= SCANNED and SECRET_CONTENT.search(path.read_bytes()):
+        return "it holds a private key or an access token"
+    return None

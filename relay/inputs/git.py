@@ -1,0 +1,83 @@
+"""What git knows about a source. Nothing here writes to the user's folder or runs the repository's own hooks."""
+
+import os
+import re
+import subprocess
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+from relay.errors import DISK_FULL, BadInput, Unavailable
+from relay.text import one_line
+
+CODE = (
+    "*.py",
+    "*.ipynb",
+    "*.R",
+    "*.r",
+    "*.Rmd",
+    "*.sh",
+    "*requirements*.txt",
+    "*environment*.y*ml",
+    "*.lock",
+    "*pyproject.toml",
+)
+"""Only a change to one of these dates the code; a new citation in the README does not."""
+
+INERT = ["-c", "core.fsmonitor=false", "-c", "log.showSignature=false", "-c", "protocol.ext.allow=never"]
+
+
+def is_url(source: str) -> bool:
+    return bool(re.match(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:", source))
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@|\?\S*", "", text)
+
+
+def git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
+    env = {
+        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
+    try:
+        return subprocess.run(
+            ["git", *INERT, *arguments],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+        )
+    except FileNotFoundError:
+        return subprocess.CompletedProcess(arguments, 127, "", "git is not installed")
+
+
+def clone(url: str, ref: str | None, folder: Path) -> None:
+    def must(result: subprocess.CompletedProcess[str], what: str) -> None:
+        if "No space left" in result.stderr:
+            raise Unavailable(DISK_FULL)
+        if result.returncode:
+            cause = one_line(without_credentials(result.stderr))
+            raise BadInput(
+                f"{without_credentials(url)} {what} ({cause}). Check the address, the --ref and your access."
+            )
+
+    must(git(folder.parent, "clone", "--quiet", "--no-checkout", "--", url, str(folder)), "could not be cloned")
+    names = [f"origin/{ref}", ref] if ref else ["HEAD"]
+    commits = [git(folder, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}") for name in names]
+    found = min(commits, key=lambda result: result.returncode)
+    must(found, f"has no branch, tag or commit {ref!r}" if ref else "has no commits")
+    must(
+        git(folder, "-c", "core.autocrlf=false", "checkout", "--quiet", "--detach", found.stdout.strip()),
+        "could not be checked out",
+    )
+    # A submodule that is gone is no reason to refuse: the code may not need it, and a failure will name it.
+    git(folder, "submodule", "update", "--init", "--recursive", "--quiet")
+
+
+def history(folder: Path) -> tuple[str, date] | None:
+    """The commit that the folder is at, and the day of the last commit to its code."""
+    stamp = git(folder, "log", "-1", "--format=%ct", "--", *CODE).stdout.strip()
+    if not stamp.isdigit():
+        return None
+    return git(folder, "rev-parse", "HEAD").stdout.strip(), datetime.fromtimestamp(int(stamp), UTC).date()

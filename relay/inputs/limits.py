@@ -1,0 +1,22 @@
+"""How large a source may be."""
+
+from relay.errors import BadInput
+from relay.settings import Settings
+
+
+class Allowance:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.files, self.size = settings, 0, 0
+
+    def spend(self, size: int) -> None:
+        """Count one more file, before it is read."""
+        self.files, self.size = self.files + 1, self.size + size
+        if self.files > self.settings.max_source_files:
+            limit, setting = f"{self.settings.max_source_files:,} files", "RELAY_MAX_SOURCE_FILES"
+        elif self.size > self.settings.max_source_bytes:
+            limit, setting = self.settings.max_source_bytes.human_readable(decimal=True), "RELAY_MAX_SOURCE_BYTES"
+        else:
+            return
+        raise BadInput(
+            f"The source is over the limit of {limit}. Move its data to a folder given with --data, or raise {setting}."
+        )

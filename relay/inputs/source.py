@@ -1,0 +1,103 @@
+"""Takes a snapshot of a folder, a git URL or an archive. The original is only ever read."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from fnmatch import fnmatch
+from pathlib import Path
+
+from relay.blobs import Blobs, file_digest
+from relay.errors import BadInput
+from relay.inputs import git
+from relay.inputs.archive import unpack
+from relay.inputs.exclusions import why_left_out
+from relay.inputs.limits import Allowance
+from relay.records import Data, Source
+from relay.scratch import scratch
+from relay.settings import Settings
+from relay.text import one_line
+from relay.trees import Tree
+
+
+def name_of(source: str) -> str:
+    last = (
+        re.split("[/:]", git.without_credentials(source).rstrip("/"))[-1]
+        if git.is_url(source)
+        else Path(source).resolve().name
+    )
+    return one_line(re.sub(r"\.(git|zip|tgz|tar(\.\w+)?)$", "", last, flags=re.IGNORECASE)) or "source"
+
+
+def snapshot(source: str, ref: str | None, blobs: Blobs, settings: Settings) -> Source:
+    with scratch(settings.cache) as work:
+        root = Path(source).resolve()
+        origin = git.without_credentials(source) if git.is_url(source) else root.name
+        if git.is_url(source):
+            git.clone(source, ref, root := work / "clone")
+        elif not source or not root.exists():
+            raise BadInput(f"The source {source} does not exist. Give a folder, a git URL, or a zip or tar archive.")
+        elif ref:
+            raise BadInput(
+                "--ref goes with a git URL. For a repository on this machine, give file:// and its full path."
+            )
+        elif not root.is_dir():
+            root = unpack(root, work / "archive", Allowance(settings))
+        left_out: dict[str, str] = {}
+        paths = {path.relative_to(root).as_posix(): path for path in walk(root, root, left_out, Allowance(settings))}
+        files = [path for path in paths.values() if path.is_file()]
+        if not files:
+            raise BadInput(f"The source {origin} is empty. Give the folder that holds the paper's code.")
+        commit, dated = git.history(root) or (None, newest(files))
+        return Source(
+            name=name_of(source),
+            origin=one_line(origin),
+            tree=Tree(blobs).add(paths).save(),
+            commit=commit,
+            dated=dated,
+            dated_by="the last commit to the code" if commit else "the newest code file's time",
+            left_out=left_out,
+        )
+
+
+def walk(root: Path, folder: Path, left_out: dict[str, str], allowance: Allowance) -> Iterator[Path]:
+    """Files, links and empty folders."""
+    children = sorted(folder.iterdir())
+    if not children and folder != root:
+        yield folder
+    for path in children:
+        own = path in (allowance.settings.home, allowance.settings.cache)
+        if (reason := "ReproRelay's own files" if own else why_left_out(path)) is not None:
+            if reason:
+                left_out[one_line(str(path.relative_to(root)))] = reason
+        elif path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
+            raise BadInput(
+                f"The link {path.relative_to(root)} points outside the source, to {os.readlink(path)}. "
+                "Remove it; data from elsewhere goes in a folder given with --data."
+            )
+        elif path.is_dir() and not path.is_symlink():
+            yield from walk(root, path, left_out, allowance)
+        else:
+            allowance.spend(path.lstat().st_size)
+            yield path
+
+
+def newest(files: list[Path]) -> date:
+    code = [path for path in files if any(fnmatch(path.name, pattern) for pattern in git.CODE)]
+    return datetime.fromtimestamp(max(path.stat().st_mtime for path in code or files), UTC).date()
+
+
+def pin_data(folder: Path, blobs: Blobs) -> Data:
+    root = folder.resolve()
+    if not root.is_dir():
+        raise BadInput(f"The data folder {folder} does not exist. Give --data a folder.")
+    listing = {}
+    for path in sorted(root.rglob("*")):
+        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
+            raise BadInput(
+                f"The link {path} points outside the data folder, where no run can follow. Put the file itself there."
+            )
+        if path.is_file():
+            listing[path.relative_to(root).as_posix()] = file_digest(path)
+    return Data(path=str(root), listing=blobs.put(json.dumps(listing, indent=0).encode()))

@@ -1,0 +1,82 @@
+"""Reads and appends events, checking the chain on every read and the rules before every write."""
+
+import uuid
+from collections import OrderedDict
+from datetime import UTC, datetime
+from functools import reduce
+from threading import Lock
+
+from relay.chain import Link, link, sha256, verify
+from relay.errors import BadInput
+from relay.events import Event, Payload
+from relay.state import State, fold, step
+from relay.store.base import Conflict, Store
+
+REMEMBERED = 256
+
+
+class Journal:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        # Only a cache: it spares reading and folding more than a run's newest events.
+        self.folded: OrderedDict[str, State] = OrderedDict()
+        self.lock = Lock()
+
+    def find(self, prefix: str) -> str:
+        found = sorted(run for run in self.store.runs() if run.startswith(prefix.lower()))
+        if not found or not prefix:
+            raise BadInput(f"No run starts with {prefix!r}. `relay runs` lists them.")
+        if len(found) > 1:
+            raise BadInput(f"{prefix!r} could be run {' or '.join(found[:5])}. Give more of the id.")
+        return found[0]
+
+    def links(self, run: str, seq: int = 0, head: str = "") -> list[Link]:
+        return list(verify(run, self.store.read(run, seq), seq, head))
+
+    def state(self, run: str) -> State:
+        known = self.folded.get(run) or State(run)
+        return self.remember(reduce(fold, self.links(run, known.seq, known.head), known))
+
+    def state_at(self, run: str, at: int | None) -> State:
+        links = self.links(run)
+        if at is not None and not 1 <= at <= len(links):
+            raise BadInput(f"Run {run} has events 1 to {len(links)}; give --at one of those.")
+        return reduce(fold, links[:at], State(run))
+
+    def remember(self, state: State) -> State:
+        with self.lock:
+            self.folded[state.run] = state
+            self.folded.move_to_end(state.run)
+            if len(self.folded) > REMEMBERED:
+                self.folded.popitem(last=False)
+        return state
+
+    def append(self, run: str, role: str, data: Payload, cause: str | None = None, id: str | None = None) -> State:
+        """Append at the run's head and pass on the batons that this makes ready. Raises `Rejected`."""
+        id = id or uuid.uuid4().hex
+        while True:
+            before = self.state(run)
+            event = Event(
+                id=id,
+                source=role,
+                type=data.type,
+                subject=run,
+                time=datetime.now(UTC),
+                seq=before.seq + 1,
+                prev=before.head,
+                cause=cause,
+                traceparent=f"00-{sha256(run.encode())[:32]}-{sha256(id.encode())[:16]}-00",
+                data=data.model_dump(mode="json"),
+            )
+            new = link(event)
+            after = step(before, new)
+            try:
+                self.store.append(run, event.seq, new.raw)
+            except Conflict:
+                continue
+            self.remember(after)
+            waiting = before.ready
+            for key, turn in after.ready.items():
+                if key not in waiting:
+                    self.store.offer(turn.handoff.to, run, key)
+            return after

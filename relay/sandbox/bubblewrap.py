@@ -1,0 +1,89 @@
+"""The Linux sandbox: new namespaces, a read-only system, and only the job's own folders."""
+
+import asyncio
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from relay.errors import Unavailable
+from relay.sandbox.process import PYTHON, Job, Mount, Sandbox
+from relay.scratch import locked
+from relay.settings import Settings
+
+ISOLATE = [
+    "--unshare-all",
+    "--die-with-parent",
+    "--new-session",
+    "--cap-drop",
+    "ALL",
+    "--proc",
+    "/proc",
+    "--dev",
+    "/dev",
+]
+SYSTEM = [
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/sys/devices/system/cpu"),
+    *(f"/etc/{name}" for name in ("alternatives", "fonts", "hosts", "ld.so.cache", "nsswitch.conf", "passwd", "group")),
+    *(f"/etc/{name}" for name in ("ssl/certs", "ssl/cert.pem", "pki/tls/certs", "pki/tls/cert.pem", "pki/ca-trust")),
+    # Not the whole prefix: that may be ~/.local, which holds the store.
+    *(str(PYTHON / name) for name in ("bin", "lib", "lib64")),
+]
+OTHERWISE = "or use `--sandbox none` for code that you trust."
+
+
+class Bubblewrap(Sandbox):
+    name = "bubblewrap"
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.program = working_program(settings.cache / "bubblewrap")
+
+    def path(self, mount: Mount) -> str:
+        return mount.inside
+
+    def prefix(self, job: Job, env: Mapping[str, str]) -> list[str]:
+        argv = [self.program, *ISOLATE, "--hostname", "sandbox", "--bind", str(job.tmp), "/tmp", "--chdir", "/tmp"]
+        shown = list(SYSTEM)
+        if job.network:
+            argv.append("--share-net")
+            shown += ["/etc/resolv.conf", *filter(None, map(env.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))]
+        for path in shown:
+            if not any(Path(path).is_relative_to(other) for other in SYSTEM if other != path):
+                argv += ["--ro-bind-try", path, path]
+        for mount in job.mounts:
+            argv += ["--bind" if mount.writable else "--ro-bind", str(mount.host), mount.inside]
+        # Otherwise a program could write anywhere, and results under its author's path would vanish unseen.
+        return [*argv, "--remount-ro", "/", "--"]
+
+
+@cache
+def working_program(prefix: Path) -> str:
+    if sys.platform != "linux":
+        raise Unavailable(f"The bubblewrap sandbox needs Linux. Run on Linux, {OTHERWISE}")
+    program = shutil.which("bwrap") or install(prefix)
+    trial = subprocess.run([program, "--ro-bind", "/", "/", *ISOLATE, "true"], capture_output=True, text=True)
+    if trial.returncode:
+        raise Unavailable(f"bubblewrap cannot start here ({trial.stderr.strip()}). Allow user namespaces, {OTHERWISE}")
+    return program
+
+
+def install(prefix: Path) -> str:
+    async def fetch() -> None:
+        import rattler
+
+        records = await rattler.solve(["conda-forge"], ["bubblewrap"], virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, cache_dir=prefix.with_name("bubblewrap-packages"), show_progress=False)
+
+    with locked(prefix.with_suffix(".lock")):
+        if not (prefix / "ready").exists():
+            try:
+                asyncio.run(fetch())
+            except Exception as error:  # rattler's errors share no base class
+                raise Unavailable(
+                    f"bubblewrap is missing and could not be fetched ({error}). Install it, {OTHERWISE}"
+                ) from None
+            (prefix / "ready").touch()
+    return str(prefix / "bin/bwrap")

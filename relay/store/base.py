@@ -1,0 +1,51 @@
+"""The one interface that both stores meet. Every method is safe to call from any thread."""
+
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from relay.blobs import Blobs
+
+
+class Conflict(Exception):
+    """Someone else appended first."""
+
+
+class Baton(NamedTuple):
+    """A call to look at a handoff. The log decides what is to be done, so a spare baton is harmless."""
+
+    run: str
+    handoff: str
+    keep: Callable[[], None] = lambda: None
+    """Put off its redelivery."""
+    done: Callable[[], None] = lambda: None
+
+
+class Store(Protocol):
+    blobs: Blobs
+
+    def append(self, run: str, seq: int, raw: bytes) -> None:
+        """Durably store event number `seq`; raise `Conflict` unless the run has exactly `seq - 1` events."""
+
+    def read(self, run: str, after: int = 0) -> list[bytes]:
+        """The stored events that follow number `after`. The last is checked against a hash kept beside it."""
+
+    def runs(self) -> dict[str, int]:
+        """Each run's number of events."""
+
+    def offer(self, role: str, run: str, handoff: str) -> None: ...
+
+    def take(self, roles: Collection[str], timeout: float) -> Baton | None: ...
+
+    def hold(self, name: str) -> AbstractContextManager[None]:
+        """Show a sign of life under this name, until the block ends or the process dies."""
+
+    def is_held(self, name: str, patient: bool = True) -> bool:
+        """Whether the holder lives. A patient caller gives it time to reconnect."""
+
+    def say(self, run: str, line: str) -> None:
+        """Tell whoever listens now. Progress stays off the log."""
+
+    def listen(self, run: str, hear: Callable[[str], None]) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,102 @@
+"""Does a published value agree with the observations? docs/verdicts.md states the rule."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal, NamedTuple
+
+from relay.records import Published
+
+FLOOR = 0.01
+SLACK = 1 + 1e-9  # a value exactly on a boundary is inside it, whatever binary floats make of it
+
+
+class Judgement(NamedTuple):
+    verdict: Literal["reproduced", "inconclusive", "mismatch"]
+    reason: str | None = None
+    next_step: str | None = None
+
+
+@cache
+def student_t(coverage: float, freedom: int) -> float:
+    """The t for which P(|T| < t) is `coverage`, by bisection on the finite series for whole degrees of freedom."""
+
+    def covered(angle: float) -> float:
+        odd = freedom % 2
+        term, total = math.cos(angle) if odd else 1.0, 0.0
+        for k in range(odd, freedom - 1, 2):
+            total += term
+            term *= math.cos(angle) ** 2 * (k + 1) / (k + 2)
+        return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
+
+    low, high = 0.0, math.pi / 2
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if covered(middle) < coverage else (low, middle)
+    return math.sqrt(freedom) * math.tan(low)
+
+
+def interval(values: Sequence[float], coverage: float = 0.95) -> tuple[float, float]:
+    """Where one more observation is expected to fall; never narrower than 1% of the mean on each side."""
+    n, mean = len(values), statistics.mean(values)
+    spread = student_t(coverage, n - 1) * statistics.stdev(values) * math.sqrt(1 + 1 / n) if n > 1 else 0.0
+    radius = max(spread, FLOOR * abs(mean))
+    return mean - radius, mean + radius
+
+
+def inside(value: float, bounds: tuple[float, float]) -> bool:
+    low, high = bounds
+    return abs(value - (low + high) / 2) <= (high - low) / 2 * SLACK
+
+
+def variability(values: Sequence[float], reference: float) -> float:
+    """The range as a percentage of the reference. Against 0, any range at all is unbounded."""
+    width = max(values) - min(values)
+    return 100 * width / abs(reference) / SLACK if reference else math.inf if width else 0.0
+
+
+def off_by_a_hundred(mean: float, published: float) -> bool:
+    """Whether the two look like a fraction and a percentage of much the same thing."""
+    small, large = sorted((abs(mean), abs(published)))
+    return mean * published > 0 and small <= 1 and large <= 100 and 50 <= large / small <= 200
+
+
+def judge(values: Sequence[float], published: Published) -> Judgement:
+    n, mean, target = len(values), statistics.mean(values), published.value
+    gap, bounds = abs(mean - target), interval(values)
+    rounds = gap <= published.step / 2 * SLACK
+    fits = inside(target, bounds)
+    if (
+        gap <= FLOOR * abs(mean) * SLACK
+        or (fits and n >= 5 and variability(values, target) <= 50)
+        or (rounds and gap <= 0.05 * abs(target) * SLACK)
+    ):
+        return Judgement("reproduced")
+    more = "Run again with `--repeats 5` or more."
+    if fits and n < 5:
+        return Judgement(
+            "inconclusive", f"It fits an interval that rests on only {n} observations; five would settle it.", more
+        )
+    if fits:
+        return Judgement(
+            "inconclusive",
+            f"It fits only because the values range from {min(values):.6g} to {max(values):.6g}; "
+            "a mean over several seeds would settle it.",
+            "Set `seeds` in the task to the number of runs that the paper averaged.",
+        )
+    if rounds:
+        return Judgement(
+            "inconclusive",
+            f"The mean, {mean:.6g}, rounds to {published.text} but is over 5% away; more published digits would settle it.",
+            "Give `published` with more digits, if the authors have them.",
+        )
+    if n == 1:
+        return Judgement(
+            "inconclusive", f"The one observation, {mean:.6g}, differs; five would show whether that is noise.", more
+        )
+    return Judgement(
+        "mismatch",
+        f"The published {published.text} lies outside the interval {bounds[0]:.6g} to {bounds[1]:.6g}.",
+        "Compare the command and the open choices in the guide with the paper's settings.",
+    )
