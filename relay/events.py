@@ -198,5 +198,6 @@ class Sealed(Outcome):
     """The SHA-256 of `relay.json`, which lists the other files, so that an artifact can be checked with no store."""
 
 
-OUTCOMES: list[type[Payload]] = [*Outcome.__subclasses__()]
-PAYLOADS = {payload.type: payload for payload in [RunStarted, RunCancelled, TurnClaimed, TurnReleased] + OUTCOMES}
+PAYLOADS: dict[str, type[Payload]] = {
+    payload.type: payload for base in (Payload, Outcome) for payload in base.__subclasses__() if payload is not Outcome
+}

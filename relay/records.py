@@ -9,6 +9,7 @@ BlobRef = Annotated[str, Field(pattern=r"^blob:[0-9a-f]{64}$")]
 TreeRef = Annotated[str, Field(pattern=r"^tree:[0-9a-f]{64}$")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=80)]
 Statistic = Literal["mean", "median", "min", "max", "std", "sum"]
+Purpose = Literal["smoke", "discovery", "download", "scored", "probe", "proof"]
 SandboxKind = Literal["auto", "bubblewrap", "docker", "none"]
 
 
@@ -97,7 +98,7 @@ class Rule(Record):
 class Setting(Record):
     """Something that a launcher does so that the code can stay as it is. Paths are relative to `src/`."""
 
-    kind: Literal["folder", "import-path", "workdir", "variable", "link", "data"]
+    kind: Literal["folder", "import-path", "workdir", "variable", "link", "data", "executable", "skip"]
     name: str
     value: str = ""
 
@@ -128,9 +129,17 @@ class Recipe(Record):
     """Requirements to install."""
     pins: tuple[str, ...] = ()
     """Requirements that hold only if something needs the package."""
+    built_with_numpy: tuple[str, ...] = ()
+    """Packages that may be built from source, with numpy and Cython at hand."""
     conda: tuple[str, ...] = ()
     departures: tuple[str, ...] = ()
     """Each way in which this differs from what the authors asked for."""
+
+
+class Download(Record):
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    size: int
+    headers: dict[str, str] = {}
 
 
 class Environment(Record):
@@ -140,6 +149,8 @@ class Environment(Record):
     platform: str
     packages: dict[str, str]
     """Name to version, the interpreter included."""
+    downloads: dict[str, Download] = {}
+    """By URL."""
     read_from: tuple[str, ...] = ()
     attempts: tuple[str, ...] = ()
     """What the search tried before this one."""
@@ -155,7 +166,10 @@ class Failure(Record):
     context: str = ""
     """The end of the error output."""
     owners: tuple[str, ...] = ()
-    """The roles that may be able to mend it, in the order to ask them."""
+    """Who may be able to mend it, as `role/step`, in the order to ask them."""
+    verdict: Literal["blocked", "limited"] = "blocked"
+    next_step: str = ""
+    """What a person can do if nobody mends it."""
 
 
 class Repair(Record):
@@ -194,7 +208,7 @@ class Written(Record):
 
 class Execution(Record):
     experiment: str
-    purpose: Literal["smoke", "discovery", "scored", "probe", "proof", "download"]
+    purpose: Purpose
     repetition: int | None = None
     inputs: str
     """A digest of the code, environment and experiment that ran."""
@@ -211,6 +225,8 @@ class Execution(Record):
     """The logs, and the result files that the execution wrote."""
     written: dict[str, Written] = {}
     observations: dict[str, Observation] = {}
+    downloads: dict[str, Download] = {}
+    """What a run with the network fetched, by URL."""
     unread: dict[str, str] = {}
     """Task to the reason why its rule found no value."""
     failure: Failure | None = None
@@ -256,3 +272,7 @@ class Audit(Record):
     @property
     def reason(self) -> str:
         return " ".join(f"{lead.place}: {lead.detail}" for lead in self.leads if lead.disposition != "refuted")
+
+
+UNNAMED = Task(id="main", metric="whatever the main command reports")
+"""Stands for the tasks of a run that was given none, until the planner has seen what is measured."""

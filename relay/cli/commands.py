@@ -69,6 +69,8 @@ def run(
         datetime | None, Option(formats=["%Y-%m-%d"], metavar="DATE", help="The code's date, as YYYY-MM-DD.")
     ] = None,
     sandbox: Annotated[SandboxChoice, Option(help="What isolates the code.")] = SandboxChoice.auto,
+    offline: Annotated[bool, Option("--offline", help="Never let the code download data.")] = False,
+    patches_only: Annotated[bool, Option("--patches-only", help="Ship patches in place of the source.")] = False,
     detach: Annotated[bool, Option("--detach", help="Start the run and return at once.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -80,7 +82,14 @@ def run(
         raise BadInput("--timeout must be a number of seconds above 0.")
     if as_of and as_of.date() > date.today():
         raise BadInput(f"--as-of {as_of.date()} is in the future. Give the day on which the code last changed.")
-    options = Options(repeats=repeats, timeout=timeout, as_of=as_of and as_of.date(), sandbox=sandbox.value)
+    options = Options(
+        repeats=repeats,
+        timeout=timeout,
+        as_of=as_of and as_of.date(),
+        sandbox=sandbox.value,
+        offline=offline,
+        patches_only=patches_only,
+    )
     with connect() as client:
         started = client.submit(source, options, tasks=tasks, data=data, ref=ref, out=out)
         (driving.detach if detach else driving.attend)(client, started, jobs, as_json)

@@ -1,0 +1,1 @@
+"""The nine bots, one package a role."""

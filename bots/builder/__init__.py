@@ -1,0 +1,87 @@
+"""The builder owns the environment: the interpreter and packages of the code's date, and the data scripts."""
+
+from contextlib import suppress
+
+from bots.builder.mending import additions, other_eras
+from bots.builder.recipe import Needs
+from bots.builder.search import NoEnvironment, key, search, title
+from bots.builder.setup import with_data
+from bots.common import routing
+from bots.common.code import Code
+from relay.bot import Turn
+from relay.events import EnvironmentBuilt, Outcome, TurnPassed
+from relay.records import Environment
+from relay.text import count
+
+MAX_ENVIRONMENTS = 12
+
+
+def take_turn(turn: Turn) -> Outcome:
+    if turn.handoff.step == "freeze":
+        return freeze(turn)
+    needs = Needs(turn.state, Code(turn.tree(turn.state.code)))
+    if turn.handoff.step == "mend":
+        return mend(turn, needs)
+    try:
+        return built(search(turn, needs, needs.first_recipe()), "")
+    except NoEnvironment as error:
+        attempts = error.args[0]
+        reason = f"No environment could be built in {count(len(attempts), 'attempt')}. The last was {attempts[-1]}"
+        advice = "Correct the requirements, or give the code's date with --as-of."
+        return TurnPassed(
+            summary=" ".join([reason, *attempts[:-1]]), blocks=routing.blocks(turn.state.tasks, reason, advice)
+        )
+
+
+def built(environment: Environment, why: str) -> EnvironmentBuilt:
+    searched = f", after {count(len(environment.attempts), 'failed attempt')}" if environment.attempts else ""
+    summary = (
+        f"Built {title(environment.recipe)}, with {count(len(environment.packages) - 1, 'package')}{searched}. {why}"
+    )
+    return EnvironmentBuilt(
+        environment=environment, summary=summary.strip(), handoffs=routing.smoke("Try the experiments.")
+    )
+
+
+def mend(turn: Turn, needs: Needs) -> Outcome:
+    state, (_, failure) = turn.state, routing.failure_of(turn)
+    current = state.environments[-1]
+    recipes = list(additions(needs, current, failure))
+    # The first environment in which an experiment works is kept.
+    settled = any(not run.failure and run.purpose != "download" for run in state.executions)
+    if not settled and not recipes:
+        recipes += other_eras(needs, current, failure)
+    for recipe in recipes if len(state.environments) < MAX_ENVIRONMENTS else ():
+        if key(recipe) not in (key(each.recipe) for each in state.environments):
+            with suppress(NoEnvironment):
+                found = search(turn, needs, recipe)
+                if found.packages not in (each.packages for each in state.environments):
+                    return built(found, "".join(found.recipe.departures[len(current.recipe.departures) :][-1:]))
+    # No other era helped, so what the repairer works on, and what ships, is the code's own.
+    own = [each for each in state.environments if era(each) == era(state.environments[0])][-1]
+    if own != current and not settled and not made_progress(turn):
+        return built(own, "No other date or version helped, so the first is restored.")
+    return routing.pass_on(turn, "No other environment is left to try.")
+
+
+def era(environment: Environment) -> tuple[object, ...]:
+    return environment.recipe.as_of, environment.recipe.python, environment.recipe.pins
+
+
+def made_progress(turn: Turn) -> bool:
+    """Whether the failure at hand is of another sort than the one that began the search for an era."""
+    kinds = [run.failure.kind for run in turn.state.executions if run.failure]
+    return kinds[-1] not in ("api", "error", "syntax") and "." not in routing.failure_of(turn)[1].subject
+
+
+def freeze(turn: Turn) -> EnvironmentBuilt:
+    """Pin what the run with the network fetched."""
+    current, run = turn.state.environments[-1], turn.state.executions[-1]
+    evidence, downloads = turn.tree(run.evidence), current.downloads | run.downloads
+    copies = evidence.only(path for path in evidence.files if path.startswith("downloads/")).under("setup")
+    tree = with_data(turn, turn.tree(current.tree) | copies, downloads)
+    return EnvironmentBuilt(
+        environment=current.model_copy(update={"tree": tree.save(), "downloads": downloads}),
+        summary=f"Pinned {count(len(downloads), 'download')} by hash in setup/02_data.sh.",
+        handoffs=routing.smoke("Try it again, offline."),
+    )

@@ -1,0 +1,67 @@
+"""Reads one requirement as people and tools really write it."""
+
+import re
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from bots.common.files import facts
+
+LINE = re.compile(
+    r"(?:[\w-]+::)?(?P<name>[A-Za-z][\w.-]*)\s*(?P<extras>\[[\w\s,.-]*\])?\s*(?P<rest>[^;]*?)\s*(?:;(?P<marker>.*))?"
+)
+
+
+class Wanted(NamedTuple):
+    name: str
+    version: str = ""
+    """A specifier, such as `==1.2.*`."""
+    extras: str = ""
+    marker: str = ""
+    written: str = ""
+    """The authors' own line, where this says something else."""
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.extras}{self.version}" + (f" ; {self.marker}" if self.marker else "")
+
+
+def name_of(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
+
+
+def parse(line: str) -> Wanted | None:
+    """None for a line that names no package. Only a name and a version get through, never an option or a URL."""
+    line = re.sub(r"(^|\s)#(?!egg).*|\s--hash\S+", "", line).strip().removeprefix("- ").strip("'\"`, ")
+    if located := re.fullmatch(
+        r"(?:-e\s+)?(?:git\+|https?://)\S*?(?:#egg=([\w.-]+)\S*|/([A-Za-z][\w-]*?)(?:\.git)?(?:@\S+)?/?)", line
+    ):
+        return Wanted(canonicalize_name(located[1] or located[2]), written=line)
+    match = LINE.fullmatch(line)
+    if not match:
+        return None
+    given = canonicalize_name(match["name"])
+    name, rest = facts(__package__, "packages")["renamed"].get(given, given), match["rest"].strip("() ")
+    version, changed = specifier(rest), name != given
+    if version is None:
+        return None
+    if rest.startswith("@") or "+" in rest or given == "sklearn" and version.startswith("==0.0"):
+        version, changed = "" if "+" not in rest or rest.startswith("@") else version, True
+    marker = (match["marker"] or "").strip()
+    return Wanted(name, version, re.sub(r"\s", "", match["extras"] or ""), marker, line if changed else "")
+
+
+def specifier(text: str) -> str | None:
+    if not text or text.startswith("@") or text == "*":
+        return ""
+    text = re.sub(r"\+[\w.]+", "", text.replace("≥", ">=").replace("≤", "<="))  # a local build, such as +cu113
+    # Conda's `=1.19=build`, a listing's `1.19.2  build  channel`, and Poetry's `^1.19`.
+    if loose := re.fullmatch(r"(?:={0,2}\s*|v)(\d+(?:\.\d+)*)[a-z]?(?:\.?[*x])?(?:[=\s]\s*\S.*)?", text):
+        exact = text.startswith("==") and not re.search(r"[*x]$", text) or loose[1].count(".") > 1
+        return f"=={loose[1]}" + ("" if exact else ".*")
+    if caret := re.fullmatch(r"(?:\^|~(?!=))\s*((\d+)(\.\d+)?[\d.]*)", text):
+        return f">={caret[1]},=={caret[2]}{caret[3] or '' if caret[2] == '0' or text[0] == '~' else ''}.*"
+    try:
+        return str(SpecifierSet(re.sub(r"([<>]=?\s*[\d.]*\d)(\.\*|\+)", r"\1", text)))
+    except InvalidSpecifier:
+        return f">={text[:-1]}" if re.fullmatch(r"\d[\d.]*\+", text) else None

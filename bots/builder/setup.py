@@ -1,0 +1,86 @@
+"""Locks a recipe, renders `setup/` and the Dockerfile, and installs it to see that it works."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bots.builder.python2 import lock_python2
+from bots.builder.resolvers import Locked, lock_conda, lock_packages, lock_tools
+from bots.common.files import render, shipped
+from bots.common.installing import installed
+from bots.shipped.install import FROM_SOURCE
+from relay.bot import Turn
+from relay.records import Download, Environment, Recipe
+from relay.sandbox import Mount
+from relay.trees import Tree
+
+
+def build(turn: Turn, recipe: Recipe, read_from: Sequence[str], attempts: Sequence[str]) -> Environment:
+    """Raises `Unresolved` or `SetupFailed`."""
+    python = [f"python {recipe.python}.*", *["pip"] * (recipe.python == "2.7")] if recipe.python else []
+
+    def interpreter() -> Mount:
+        return installed(turn, installer(turn, lock_conda(turn, python), []))
+
+    conda = lock_conda(turn, [*python, *recipe.conda])
+    resolve = lock_python2 if recipe.python == "2.7" else lock_packages
+    packages = resolve(turn, recipe, interpreter) if recipe.wanted else []
+    tree = installer(turn, conda, packages)
+    installed(turn, tree)
+    named = {spec.split()[0] for spec in conda["specs"]}
+    versions = {row["name"]: row["version"] for each in conda["packages"] if (row := each["record"])["name"] in named}
+    # What an earlier environment froze stays frozen.
+    before = turn.state.environment
+    copies = turn.tree(before.tree if before else None)
+    downloads = before.downloads if before else {}
+    return Environment(
+        tree=(
+            copies.only(path for path in copies.files if path.startswith("setup/downloads/"))
+            | with_data(turn, tree, downloads)
+        ).save(),
+        recipe=recipe,
+        platform=conda["platform"],
+        packages=versions | {each.name: each.version for each in packages},
+        downloads=downloads,
+        read_from=tuple(read_from),
+        attempts=tuple(attempts),
+    )
+
+
+def installer(turn: Turn, conda: Mapping[str, Any], packages: Sequence[Locked]) -> Tree:
+    def entries(wheels: bool) -> str:
+        chosen = (each for each in sorted(packages) if each.has_wheel == wheels)
+        return "".join(
+            " \\\n".join([f"{each.name}=={each.version}", *(f"    --hash=sha256:{sha}" for sha in each.hashes)]) + "\n"
+            for each in chosen
+        )
+
+    return turn.tree().add(
+        shipped("setup", "install")
+        | {
+            "setup/01_environment.sh": render("bots.builder", "01_environment.sh"),
+            "setup/tools.lock": lock_tools(turn),
+            "setup/conda.lock": json.dumps(conda, indent=1) + "\n",
+            "setup/requirements.lock": "# Exact versions, in pip's format.\n"
+            + entries(True)
+            + (FROM_SOURCE + entries(False) if entries(False) else ""),
+        }
+    )
+
+
+def with_data(turn: Turn, tree: Tree, downloads: Mapping[str, Download]) -> Tree:
+    data = turn.state.request.data
+    files: dict[str, str | bytes] = {
+        "Dockerfile": render("bots.builder", "Dockerfile"),
+        ".dockerignore": ".work\n",
+        "setup/02_data.sh": render("bots.builder", "02_data.sh", downloads=downloads, data=data),
+        **shipped("setup", "check"),
+    }
+    if data:
+        files["setup/data.json"] = turn.blobs.get(data.listing)
+    if downloads:
+        files["setup/downloads.json"] = json.dumps(
+            {url: each.model_dump() for url, each in downloads.items()}, indent=1
+        )
+        files |= shipped("setup", "downloads")
+    return tree.add(files)

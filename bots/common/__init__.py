@@ -1,0 +1,1 @@
+"""What several bots need: reading code, rendering files, and running an artifact."""

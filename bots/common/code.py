@@ -1,0 +1,196 @@
+"""Reads a repository without running it: which files a command starts, and what those import."""
+
+import ast
+import posixpath
+import re
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Literal
+
+from bots.common.files import facts
+from bots.shipped import notebook
+from relay.trees import Tree
+
+LARGEST = 30 << 20
+PYTHON, R, SHELL = (".py", ".ipynb"), (".R", ".r", ".Rmd"), (".sh", ".bash", "Makefile", "makefile")
+PYTHON2_ONLY = re.compile(
+    r"""(^|:)[ \t]*(print *["']|print +[^(=\s]|exec +["'\w]|except +[\w.]+ *, *\w+ *:|raise +\w+ *,)""",
+    re.MULTILINE,
+)
+
+Need = Literal["always", "later", "optional"]
+"""When an import runs: on loading, inside a function, or under a `try`."""
+
+warnings.filterwarnings("ignore", module="<unknown>|^$")  # old code's escape sequences are not our warnings
+
+
+@dataclass
+class Reach:
+    files: list[str] = field(default_factory=list)
+    modules: dict[str, Need] = field(default_factory=dict)
+    """Dotted names from outside the repository and the standard library."""
+    python2: bool = False
+
+
+class Code:
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.files = tree, tree.files
+        self.named: dict[str, list[str]] = defaultdict(list)
+        self.packages: dict[str, list[str]] = defaultdict(list)
+        """A top-level module's name to the folders from which it can be imported."""
+        self.texts: dict[str, str] = {}
+        self.trees: dict[str, ast.Module | None] = {}
+        for path in self.files:
+            parts = path.split("/")
+            self.named[parts[-1]].append(path)
+            for depth, part in enumerate(parts if path.endswith((".py", ".pyx")) else ()):
+                homes, home = self.packages[part.partition(".")[0]], "/".join(parts[:depth]) or "."
+                if home not in homes[-1:]:
+                    homes.append(home)
+
+    def text(self, path: str) -> str:
+        """A file's text; for a notebook, its code."""
+        if path not in self.texts:
+            text = self.tree.text(path) if self.tree.entries[path].size <= LARGEST else ""
+            self.texts[path] = "" if path.endswith(".ipynb") else re.sub(r"\r\n?", "\n", text)
+            if path.endswith(".ipynb"):
+                with suppress(ValueError, LookupError, TypeError):
+                    self.texts[path] = "\n".join(notebook.cells(text))
+        return self.texts[path]
+
+    def syntax(self, path: str) -> ast.Module | None:
+        if path not in self.trees:
+            self.trees[path] = None
+            if path.endswith(PYTHON) or self.text(path).startswith("#!") and "python" in self.text(path)[:60]:
+                with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+                    self.trees[path] = ast.parse(self.text(path))
+        return self.trees[path]
+
+    def locate(self, name: str, workdir: str) -> str | None:
+        """The file that a command means: from its folder, from the root, or the only one that ends so."""
+        name = posixpath.normpath(name.replace("\\", "/"))
+        for path in (posixpath.normpath(posixpath.join(workdir, name)), name):
+            if path in self.tree and self.tree.entries[path].kind != "folder":
+                return path
+        found = [path for path in self.named.get(posixpath.basename(name), []) if f"/{path}".endswith(f"/{name}")]
+        near = [path for path in found if path.startswith(f"{workdir}/")] or found
+        return near[0] if len(near) == 1 else None
+
+    def started_by(self, command: str, workdir: str, seen: frozenset[str] = frozenset()) -> list[str]:
+        """The repository's programs that a command names, and those that they name in turn."""
+        found: list[str] = []
+        mentions = r"\bcd\s+([\w./-]+)|-m\s+([\w.]+)|\b(make)\b|['\"]([^'\"\n]+\.(?:py|ipynb|R))['\"]|([\w./\\+-]+)"
+        for folder, module, make, quoted, word in re.findall(mentions, re.sub(r"(?m)^\s*#.*", "", command)):
+            if folder:
+                workdir = posixpath.normpath(posixpath.join(workdir, folder))
+            stem = module.replace(".", "/")
+            names = [f"{stem}.py", f"{stem}/__main__.py"] if module else ["Makefile", "makefile"] if make else []
+            if (quoted or word).endswith(PYTHON + R + SHELL) or word.startswith("./") or word == "run":
+                names.append(quoted or word)
+            if quoted and " " in quoted:
+                names += quoted.split()
+            path = next(filter(None, (self.locate(name, workdir) for name in names)), None)
+            if path and path not in (*found, *seen):
+                found.append(path)
+                if self.is_shell(path):
+                    found += self.started_by(self.text(path), workdir, seen | set(found))
+        return found
+
+    def is_shell(self, path: str) -> bool:
+        return (
+            path.endswith(SHELL)
+            or "." not in posixpath.basename(path)
+            and bool(re.match(r"#!.*\b(ba)?sh", self.text(path)))
+        )
+
+    def imports(self, path: str) -> Iterator[tuple[str, Need]]:
+        """Relative imports keep their dots."""
+
+        def visit(node: ast.AST, need: Need) -> Iterator[tuple[str, Need]]:
+            if isinstance(node, ast.Import):
+                yield from ((alias.name, need) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = "." * node.level + (f"{node.module}." if node.module else "")
+                yield from ((base + alias.name, need) for alias in node.names)
+            elif isinstance(node, ast.Try):
+                need = "optional"
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.If) and need == "always":
+                need = "later"
+            for child in ast.iter_child_nodes(node):
+                if not isinstance(child, ast.expr):
+                    yield from visit(child, need)
+
+        if syntax := self.syntax(path):
+            yield from visit(syntax, "always")
+        elif path.endswith(PYTHON):  # Python 2, or broken: its import lines still parse one by one
+            for indent, line in re.findall(r"(?m)^([ \t]*)((?:import|from)\s+[\w.][^;\n]*)", self.text(path)):
+                with suppress(SyntaxError, ValueError):
+                    yield from visit(ast.parse(re.sub(r"[(\\].*", "_", line)), "optional" if indent else "always")
+
+    def local(self, module: str, path: str, script: str) -> list[str] | None:
+        """The repository's files that an import loads; none if it is not the repository's own."""
+        parts = module.lstrip(".").split(".")
+        level = len(module) - len(module.lstrip("."))
+        here, start = PurePosixPath(path).parents, [str(folder) for folder in PurePosixPath(script).parents]
+        homes = [str(here[min(level, len(here)) - 1])] if level else self.packages.get(parts[0], [])
+        if not level and is_published(parts[0]):
+            # Only a file that Python would find first can shadow a well-known name.
+            homes = [home for home in homes if home in (start[0], ".") and self.importable(home, parts[0])]
+        if not homes:
+            return None
+        order = [start[0], str(here[0]), *start[1:]]
+        home = min(homes, key=lambda each: (order.index(each) if each in order else len(order), len(each)))
+        stems = (posixpath.normpath(posixpath.join(home, *parts[:depth])) for depth in range(1, len(parts) + 1))
+        return [file for stem in stems for file in (f"{stem}.py", f"{stem}/__init__.py") if file in self.tree]
+
+    def importable(self, home: str, name: str) -> bool:
+        return any(posixpath.normpath(f"{home}/{name}{end}") in self.tree for end in (".py", "/__init__.py"))
+
+    def reach(self, scripts: Iterable[str]) -> Reach:
+        reach, ranks = Reach(), ["always", "later", "optional"]
+        queue: list[tuple[str, str, Need]] = [(script, script, "always") for script in scripts if script in self.tree]
+        seen: dict[str, Need] = {}
+        for path, script, outer in queue:
+            if path in seen and ranks.index(seen[path]) <= ranks.index(outer):
+                continue
+            seen[path] = outer
+            if path.endswith(R):
+                sourced = re.findall(r"""\bsource\(\s*["']([^"']+)""", self.text(path))
+                queue += [
+                    (found, script, outer) for name in sourced if (found := self.locate(name, posixpath.dirname(path)))
+                ]
+            broken = path.endswith(PYTHON) and not self.syntax(path)
+            reach.python2 |= outer == "always" and broken and bool(PYTHON2_ONLY.search(self.text(path)))
+            for module, inner in self.imports(path):
+                need = max(outer, inner, key=ranks.index)
+                own, top = self.local(module, path, script), module.partition(".")[0]
+                if own is not None:
+                    queue += [(file, script, need) for file in own]
+                elif top in facts("bots.common", "modules")["python2"]:
+                    reach.python2 |= need == "always"
+                elif not is_standard(top):
+                    reach.modules[module] = min(reach.modules.get(module, need), need, key=ranks.index)
+        reach.files = list(seen)
+        return reach
+
+
+def is_standard(name: str) -> bool:
+    return name in sys.stdlib_module_names or name in facts("bots.common", "modules")["standard"]
+
+
+def package_of(module: str) -> str | None:
+    """The distribution that provides a dotted module name, if it is a well-known one."""
+    table, parts = facts("bots.common", "modules"), module.split(".")
+    for name in (".".join(parts[:depth]) for depth in (2, 1)):
+        if name in table["renamed"] or name in table["same"]:
+            return str(table["renamed"].get(name, name))
+    return None
+
+
+def is_published(name: str) -> bool:
+    return is_standard(name) or package_of(name) is not None

@@ -1,0 +1,173 @@
+"""Runs an artifact's script in the sandbox, and reads what it wrote from outside."""
+
+import os
+import platform
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from bots.common import installing
+from bots.shipped import collect
+from bots.shipped.launch import NO_VALUE
+from relay.blobs import file_digest
+from relay.bot import Turn
+from relay.errors import DISK_FULL, Unavailable
+from relay.records import Execution, Experiment, Observation, Place, Purpose, Rule, Written
+from relay.sandbox import Job, Mount
+from relay.sandbox.process import tuning
+from relay.scratch import scratch
+from relay.text import one_line
+from relay.trees import Tree
+
+READABLE = re.compile(r".*\.(jsonl?|csv|tsv|txt|log|out|tex|md|ya?ml|res|dat)|.*/[^./]+", re.IGNORECASE)
+KEPT_SIZE, KEPT_FILES, LISTED = 5 << 20, 200, 1000
+"""Other files that a run wrote are hashed, and not stored."""
+
+
+def machine() -> dict[str, str]:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    return {
+        "processor": model[1] if model else platform.machine(),
+        "cores": str(os.cpu_count()),
+        "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
+        "system": f"{platform.system()} {platform.machine()} {' '.join(platform.libc_ver())}".strip(),
+    } | tuning()
+
+
+def execute(
+    turn: Turn,
+    artifact: Tree,
+    experiment: Experiment,
+    purpose: Purpose,
+    repetition: int | None = None,
+    timeout: float | None = None,
+    record_in: Path | None = None,
+) -> Execution:
+    """One run of the launcher, or of `verify.sh` for a proof. Only a run that records downloads has a network."""
+    sandbox = installing.sandbox_of(turn)
+    script = "verify.sh" if purpose == "proof" else f"experiments/run_{experiment.name}.sh"
+    argument = experiment.name if purpose == "proof" else "smoke" if repetition is None else str(repetition)
+    places = {"ENV_ROOT": installing.installed(turn, artifact)}
+    if record_in:
+        places["RECORD_DOWNLOADS"] = Mount(record_in, "/relay/recorded", writable=True)
+    else:
+        places["DOWNLOAD_ROOT"] = installing.downloads(turn, artifact)
+        if data := installing.data(turn):
+            places["DATA_ROOT"] = data
+    with scratch(turn.settings.cache) as folder:
+        artifact.write_to(folder / "artifact")
+        (folder / "output").mkdir()
+        places["OUTPUT_ROOT"] = Mount(folder / "output", "/relay/output", writable=True)
+        shown, trials = Mount(folder / "artifact", "/artifact"), 1 if repetition is None else experiment.trials
+        job = Job(
+            ["bash", f"{sandbox.path(shown)}/{script}", argument],
+            folder / "tmp",
+            timeout or turn.state.request.options.timeout,
+            [shown, *places.values()],
+            {name: sandbox.path(mount) for name, mount in places.items()}
+            | ({} if purpose == "proof" else {"SKIP_SETUP": "1"}),
+            network=bool(record_in),
+            metered=[folder / "output", folder / "tmp"],
+            allowance=trials * sum(entry.size for path, entry in artifact.entries.items() if path.startswith("src/")),
+        )
+        started = datetime.now(UTC)
+        result = sandbox.run(job, turn.stop, turn.say)
+        if psutil.disk_usage(str(folder)).free < 1 << 20 or (
+            "No space left on device" in result.tail and not result.ok
+        ):
+            raise Unavailable(DISK_FULL)
+        run = folder / "output" / experiment.name / ("smoke" if repetition is None else f"run{repetition}")
+        # The code could have turned any of these folders into a link to a file of ours.
+        homes = [
+            trial for index in range(trials) if (trial := run / f"trial{index}").resolve() == trial and trial.is_dir()
+        ]
+        outputs = {trial.name: collect.outputs(trial, folder / "artifact/src", experiment.cleared) for trial in homes}
+        succeeded = result.ending == "exited" and result.exit_code in (0, NO_VALUE) and len(homes) == trials
+        rules = experiment.rules if succeeded and repetition is not None else {}
+        observations, unread = observe(rules, outputs)
+        kept, written = gather(run, outputs, observations, everything=purpose == "discovery", whole=succeeded)
+        return Execution(
+            experiment=experiment.name,
+            purpose=purpose,
+            repetition=repetition,
+            inputs=turn.state.inputs(experiment),
+            launcher=artifact.entries[script].sha256,
+            started=started,
+            seconds=result.seconds,
+            ending=result.ending,
+            exit_code=0 if succeeded else result.exit_code or 1,
+            peak_memory=result.peak_memory,
+            sandbox=sandbox.name,
+            machine=machine(),
+            evidence=turn.tree()
+            .add(kept if succeeded and purpose != "proof" else kept | {"launcher.log": result.tail})
+            .save(),
+            written=written,
+            observations=observations,
+            unread=unread,
+        )
+
+
+def observe(
+    rules: Mapping[str, Rule], outputs: Mapping[str, Mapping[str, collect.Output]]
+) -> tuple[dict[str, Observation], dict[str, str]]:
+    """Each task's value over the trials, or why there is none."""
+    observations, unread = {}, {}
+    for task, rule in rules.items():
+        fields = rule.model_dump()
+        try:
+            hits = {trial: collect.find(fields, written) for trial, written in outputs.items()}
+        except collect.NoValue as error:
+            unread[task] = one_line(str(error))
+            continue
+        value, scale = collect.observe(fields, list(hits.values()))
+        places = tuple(Place(file=f"{trial}/{hit.file}", line=hit.line, text=hit.text) for trial, hit in hits.items())
+        observations[task] = Observation(value=value, scale=scale, places=places)
+    return observations, unread
+
+
+def gather(
+    run: Path,
+    outputs: Mapping[str, Mapping[str, collect.Output]],
+    observations: Mapping[str, Observation],
+    everything: bool,
+    whole: bool,
+) -> tuple[dict[str, Path | bytes | str], dict[str, Written]]:
+    """The files to keep as evidence, and the hashes of what was written. Of a failed run's logs, the end is kept."""
+    cited = {place.file for observation in observations.values() for place in observation.places}
+    found = {f"{trial}/{name}": output for trial, written in outputs.items() for name, output in written.items()}
+    logs = {name for name in found if name.partition("/")[2] in collect.STREAMS}
+    names = sorted(
+        (name for name in found if name == one_line(name, 4096)), key=lambda name: (not READABLE.fullmatch(name), name)
+    )
+    readable = [
+        name for name in names if everything and READABLE.fullmatch(name) and (run / name).stat().st_size <= KEPT_SIZE
+    ]
+    kept: dict[str, Path | bytes | str] = {name: run / name for name in cited | logs | set(readable[:KEPT_FILES])}
+    written = {
+        name: Written(
+            sha256=file_digest(run / name), size=(run / name).stat().st_size, fresh_from=found[name].fresh_from
+        )
+        for name in [*sorted(kept), *names[:LISTED]]
+    }
+    for name in () if whole else logs:
+        with (run / name).open("rb") as log:
+            log.seek(max(0, written[name].size - KEPT_SIZE))
+            kept[name] = log.read()
+    return kept, written
+
+
+def recorded_outputs(turn: Turn, execution: Execution) -> dict[str, dict[str, collect.Output]]:
+    """What an execution wrote, as far as its evidence holds it, by trial."""
+    evidence = turn.tree(execution.evidence)
+    outputs: dict[str, dict[str, collect.Output]] = {}
+    for path, written in execution.written.items():
+        if path in evidence:
+            trial, _, name = path.partition("/")
+            outputs.setdefault(trial, {})[name] = collect.Output(partial(evidence.read, path), written.fresh_from)
+    return dict(sorted(outputs.items(), key=lambda item: int(item[0].removeprefix("trial"))))

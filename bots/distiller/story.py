@@ -1,0 +1,147 @@
+"""The facts that the guide tells, drawn from the state."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from relay.bot import Turn
+from relay.records import Ambiguity, Experiment, Rule
+from relay.report import cells, report
+from relay.text import duration
+
+
+class Pitfall(NamedTuple):
+    symptom: str
+    cause: str
+    fix: str
+    output: str = ""
+
+
+class Story:
+    def __init__(self, turn: Turn) -> None:
+        self.state = state = turn.state
+        self.source, self.options, self.environment = state.request.source, state.request.options, state.environment
+        self.report, self.scored = report(replace(state, open={})), state.scored()
+        self.rows = [cells(task) for task in self.report.tasks]
+        self.last = state.executions[-1] if state.executions else None
+        self.peak_memory = max((run.peak_memory for run in state.executions), default=0)
+        self.runnable = [
+            each for each in state.experiments.values() if any(run.observations for run in self.scored[each.name])
+        ]
+        self.total_seconds = sum(self.seconds(each) or 0 for each in self.runnable)
+        original, refined = turn.tree(self.source.tree), turn.tree(state.code)
+        self.edited = [
+            path
+            for path in refined.files
+            if path not in original or original.entries[path].sha256 != refined.entries[path].sha256
+        ]
+        self.ambiguities = merged([*state.ambiguities, *self.open_choices()])
+        self.pitfalls = list({each.symptom: each for each in self.find_pitfalls()}.values())
+        self.unsettled = [task for task in self.report.tasks if task.verdict not in ("reproduced", "measured")]
+
+    def seconds(self, experiment: Experiment) -> float | None:
+        times = [run.seconds for run in self.scored[experiment.name] if not run.failure]
+        return statistics.median(times) if times else None
+
+    def time_of(self, experiment: Experiment) -> str:
+        seconds = self.seconds(experiment)
+        return duration(seconds) if seconds else "not known"
+
+    def where(self, rule: Rule) -> str:
+        file = f"`{rule.file}`" if rule.file else "`stdout.log` or `stderr.log`"
+        which = {None: "the", -1: "the last"}.get(rule.occurrence, f"number {rule.occurrence} of each")
+        if rule.key:
+            row = "".join(f", where `{column}` is `{cell}`" for column, cell in rule.row.items())
+            return f"{which} `{rule.key}` in {file}{row}"
+        return f"{which} match of `{rule.pattern}` in {file}" + (f", after `{rule.after}`" if rule.after else "")
+
+    def evidence(self, task: str, experiment: str) -> str | None:
+        for run in self.scored[experiment]:
+            if found := run.observations.get(task):
+                scale = "" if found.scale == 1 else f", times {found.scale:g}"
+                place = found.places[0]
+                return f"`{place.text}`{scale}, at line {place.line} of `provenance/evidence/{experiment}/run{run.repetition}/{place.file}`"
+        return None
+
+    def open_choices(self) -> Iterator[Ambiguity]:
+        tasks = tuple(self.state.tasks)
+        if self.environment and (recipe := self.environment.recipe):
+            location = ", ".join(self.environment.read_from) or "the imports"
+            if len(self.environment.packages) > 1:
+                yield Ambiguity(
+                    type="environment",
+                    location=location,
+                    gap="The authors do not fix every package's version.",
+                    resolution=f"Where they leave it open, the version is that of {recipe.as_of}, because defaults change between releases.",
+                    sensitivity="medium",
+                    tasks=tasks,
+                )
+            for departure in recipe.departures:
+                gap = "What the authors list could not be used as it stands."
+                yield Ambiguity(type="environment", location=location, gap=gap, resolution=departure, tasks=tasks)
+        for experiment in self.runnable:
+            if experiment.seeded:
+                yield Ambiguity(
+                    type="seed",
+                    location=f"experiments/run_{experiment.name}.sh",
+                    gap="The program takes a seed, and the command does not say which the paper used.",
+                    resolution="Seeds count up from 0. They were fixed before any score was seen.",
+                    sensitivity="medium",
+                    tasks=experiment.tasks,
+                )
+
+    def find_pitfalls(self) -> Iterator[Pitfall]:
+        mended = {repair.symptom for repair in self.state.repairs}
+        for repair in self.state.repairs:
+            yield Pitfall(
+                repair.symptom,
+                repair.reason,
+                "Already done, in the launcher." if not repair.diff else "Already done; change_log.md has the edit.",
+            )
+        last = {run.experiment: run for run in self.state.executions}
+        for run in self.state.executions:
+            if not run.failure or (run.failure.message in mended and run is not last[run.experiment]):
+                continue
+            if run is last[run.experiment]:
+                yield Pitfall(
+                    run.failure.message,
+                    f"Not settled; it stops {run.experiment}.",
+                    run.failure.next_step,
+                    run.failure.context[-1200:],
+                )
+            elif run.failure.kind == "network":
+                yield Pitfall(
+                    run.failure.message,
+                    "The code downloads data.",
+                    "Use the launchers, which serve it from checked copies.",
+                )
+            else:
+                yield Pitfall(
+                    run.failure.message,
+                    "The code does not work with every set of packages.",
+                    "Use the locked environment.",
+                )
+        for attempt in self.environment.attempts if self.environment else ():
+            yield Pitfall(
+                f"Installing fails for {attempt}",
+                "These versions cannot be had together.",
+                "Use the locked environment.",
+            )
+        for experiment in self.runnable:
+            for file in experiment.cleared:
+                yield Pitfall(
+                    f"`src/{file}` holds a result before anything has run.",
+                    "It ships with the code, and would outlive a run that fails quietly.",
+                    "The launcher deletes it from its working copy first.",
+                )
+        for check in self.report.failed_checks:
+            yield Pitfall(check, "A check of this artifact failed while it was built.", "None was found.")
+
+
+def merged(found: list[Ambiguity]) -> list[Ambiguity]:
+    """One entry for the tasks that share it."""
+    tasks: dict[Ambiguity, dict[str, None]] = {}
+    for each in found:
+        tasks.setdefault(each.model_copy(update={"tasks": ()}), {}).update(dict.fromkeys(each.tasks))
+    return [each.model_copy(update={"tasks": tuple(names)}) for each, names in tasks.items()]

@@ -1,0 +1,61 @@
+"""Renders `experiments/`: a launcher for each experiment, the extraction rules, and the helpers that both need."""
+
+import json
+import posixpath
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from shlex import quote
+
+from bots.common.files import render, shipped
+from relay.records import Experiment
+from relay.trees import Tree
+
+
+def launchers(empty: Tree, experiments: Sequence[Experiment]) -> Tree:
+    files = shipped("experiments/support", "__init__", "launch", "collect", "downloads", "notebook")
+    plan = {
+        each.name: {
+            "trials": each.trials,
+            "cleared": each.cleared,
+            "rules": {task: rule.model_dump(exclude_defaults=True) for task, rule in each.rules.items()},
+        }
+        for each in experiments
+    }
+    files["experiments/plan.json"] = json.dumps(plan, indent=1) + "\n"
+    for each in experiments:
+        # Indenting would change a here-document or a quoted text of several lines.
+        command = (
+            each.command
+            if "\n" in each.command and re.search(r"<<|['\"]", each.command)
+            else textwrap.indent(each.command, "  ")
+        )
+        files[f"experiments/run_{each.name}.sh"] = render(
+            "bots.planner", "run.sh", experiment=each, preamble=preamble(each), command=command
+        )
+    return empty.add(files)
+
+
+def preamble(experiment: Experiment) -> Iterator[str]:
+    if re.search(r"\bnotebook\b", experiment.command):
+        yield 'notebook() { "$HOST_PYTHON" -I "$SUPPORT/notebook.py" "$@"; }'
+    for setting in experiment.settings:
+        name, value = quote(setting.name), quote(setting.value)
+        parent = f"mkdir -p -- {quote(posixpath.dirname(setting.name))} && " if "/" in setting.name else ""
+        match setting.kind:
+            case "folder":
+                yield f"mkdir -p -- {name}"
+            case "import-path":
+                yield f'export PYTHONPATH="$SRC"/{name}"${{PYTHONPATH:+:$PYTHONPATH}}"'
+            case "variable":
+                yield f"export {name}={value}"
+            case "link":
+                yield f'{parent}ln -s -- "$SRC"/{value} {name}'
+            case "data":
+                yield f'{parent}ln -s -- "$DATA_ROOT"/{value} {name}'
+            case "executable":
+                yield f"chmod +x -- {name}"
+            case "skip":
+                yield f"mkdir -p ../skipped && : > ../skipped/{name} && chmod +x ../skipped/{name} && PATH=$SRC/../skipped:$PATH"
+    if experiment.workdir != ".":
+        yield f"cd -- {quote(experiment.workdir)}"

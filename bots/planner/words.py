@@ -1,0 +1,64 @@
+"""Turns a task, a command or a line of output into words that can be compared."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from bots.common.files import facts
+from relay.records import Task
+
+Words = frozenset[str]
+
+VOCABULARY = facts("bots.planner", "vocabulary")
+TOKEN = re.compile(r"\b[fr]\d\b|[^\W\d_]+|\d+(?:\.\d+)?")
+
+
+@lru_cache(maxsize=1 << 14)
+def sequence(text: str) -> tuple[str, ...]:
+    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", text).lower()
+    for phrase, word in VOCABULARY["phrases"].items():
+        text = re.sub(rf"(?<![a-z])(?:{phrase})", f" {word} ", text)
+    return tuple(map(stem, TOKEN.findall(text)))
+
+
+def stem(word: str) -> str:
+    synonyms = VOCABULARY["synonyms"]
+    if word not in synonyms and len(word) > 3:
+        word = re.sub(r"(?<![sui])s$", "", word)
+    word = synonyms.get(word, word)
+    if word[0].isdigit():
+        return f"{float(word):g}"
+    return re.sub(r"(?<=\w{4})(ing|er|ed)$", "", word)
+
+
+def words(*texts: str | None) -> Words:
+    return frozenset(word for text in texts if text for word in sequence(text))
+
+
+FILLER, PREPOSITIONS, SPLITS, COUNTERS, METRICS, QUALIFIERS = (
+    words(*VOCABULARY[name]) for name in ("filler", "prepositions", "splits", "counters", "metrics", "qualifiers")
+)
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What a task asks for, in words. It is all that the planner chooses by."""
+
+    head: str
+    """The word that names the quantity, which a label must have."""
+    words: Words
+    split: Words
+
+    @classmethod
+    def of(cls, task: Task) -> "Wish":
+        name: list[str] = []
+        for word in sequence(re.split(r"[,;]|(?<=\w) \(", task.metric)[0]):
+            if word in PREPOSITIONS and name:
+                break
+            if word not in FILLER | SPLITS | QUALIFIERS | {"mean"} and not word[0].isdigit():
+                name.append(word)
+        every = sequence(task.metric)
+        known = [word for word in name if word in METRICS] or [word for word in every if word in METRICS][:1]
+        head = (known or name or every or [""])[-1]
+        asked = words(task.metric, task.dataset)
+        return cls(head, (asked - FILLER) | {head}, asked & SPLITS)

@@ -1,0 +1,45 @@
+"""What a checkpoint finds, and the tasks that this stops."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from bots.common import routing
+from relay.events import Handoff, Reviewed
+from relay.records import Block, Finding
+from relay.text import count
+
+RUNS = Handoff(to="reviewer", step="runs", note="Check the runs, once all are in.", waits=True)
+
+
+class Checklist:
+    def __init__(self, checkpoint: Literal["plan", "runs", "package"], *checks: str) -> None:
+        self.checkpoint, self.checks = checkpoint, checks
+        self.failed: list[Finding] = []
+        self.blocks: list[Block] = []
+
+    def fail(self, check: str, detail: str, tasks: Iterable[str] = (), next_step: str = "") -> None:
+        assert check in self.checks
+        self.failed.append(Finding(check=check, passed=False, detail=detail))
+        self.blocks += routing.blocks(tasks, detail, next_step)
+
+    def stops(self, task: str) -> bool:
+        return any(block.task == task for block in self.blocks)
+
+    def outcome(self, handoffs: Iterable[Handoff], remark: str = "") -> Reviewed:
+        passed = [
+            Finding(check=check, passed=True)
+            for check in self.checks
+            if check not in {each.check for each in self.failed}
+        ]
+        found = (
+            f"{count(len(self.failed), 'finding')}. {self.failed[0].detail}"
+            if self.failed
+            else f"{count(len(passed), 'check')} passed."
+        )
+        return Reviewed(
+            checkpoint=self.checkpoint,
+            findings=(*self.failed, *passed),
+            blocks=tuple(self.blocks),
+            handoffs=tuple(handoffs),
+            summary=f"The {self.checkpoint}: {found} {remark}".strip(),
+        )

@@ -1,0 +1,45 @@
+"""The third checkpoint: is the artifact whole, is it what was measured, and does it run from a clean shell?"""
+
+import re
+
+from bots.reviewer.checklist import Checklist
+from relay.bot import Turn
+from relay.events import Handoff, Reviewed
+from relay.text import one_line
+
+WHOLE, GUIDE, SAME, CITED, PROVED = (
+    "every entry is there",
+    "the guide has its twelve sections and the change record its six",
+    "the launchers that ship are those that were scored",
+    "every value's evidence ships",
+    "verify.sh passes from a clean shell",
+)
+ENTRIES = ("Dockerfile", "setup/01_environment.sh", "setup/02_data.sh", "verify.sh", "relay.json")
+SECTIONS = {"reproduction_guideline.md": 12, "change_log.md": 6}
+
+
+def review_package(turn: Turn) -> Reviewed:
+    state = turn.state
+    assert state.package
+    artifact, proof = turn.tree(state.package.tree), state.package.proof
+    found = Checklist("package", WHOLE, GUIDE, SAME, CITED, *([PROVED] if proof else []))
+    for path in (*ENTRIES, *SECTIONS):
+        if path not in artifact:
+            found.fail(WHOLE, f"{path} is missing.")
+        elif path in SECTIONS and len(set(re.findall(r"(?m)^## (\d+)\. ", artifact.text(path)))) < SECTIONS[path]:
+            found.fail(GUIDE, f"{path} lacks a section.")
+    for name, runs in state.scored().items():
+        launcher = artifact.entries.get(f"experiments/run_{name}.sh")
+        for run in runs:
+            if not launcher or launcher.sha256 != run.launcher:
+                found.fail(SAME, f"The launcher of {name} is not the one that repetition {run.repetition} ran.")
+            for file in {place.file for each in run.observations.values() for place in each.places}:
+                if f"provenance/evidence/{name}/run{run.repetition}/{file}" not in artifact:
+                    found.fail(CITED, f"{file} of {name}, repetition {run.repetition}, is missing.")
+    if proof and proof.exit_code and proof.ending != "timeout":
+        found.fail(PROVED, one_line(turn.tree(proof.evidence).text("launcher.log")[-400:], 400))
+    if found.failed and not any(review.checkpoint == "package" for review in state.reviews):
+        return found.outcome(
+            [Handoff(to="distiller", step="distil", note="Say in the guide what is wrong, and package again.")]
+        )
+    return found.outcome([Handoff(to="packager", step="seal", note="Seal the artifact.")])

@@ -1,0 +1,51 @@
+"""The second checkpoint: is every repetition in, with a value, on one scale?"""
+
+from bots.common import routing
+from bots.reviewer.checklist import RUNS, Checklist
+from relay.bot import Turn
+from relay.events import Handoff, Reviewed
+
+RAN, READ, ONE_SCALE = (
+    "every repetition ran to its end",
+    "every repetition gave its values",
+    "the values share one scale",
+)
+
+
+def review_runs(turn: Turn) -> Reviewed:
+    state, scored = turn.state, turn.state.scored()
+    found = Checklist("runs", RAN, READ, ONE_SCALE)
+    back: tuple[Handoff, ...] = ()
+    for experiment in state.live:
+        runs = scored[experiment.name]
+        if failed := next((run for run in runs if run.failure), None):
+            assert failed.failure
+            failure = failed.failure.model_copy(
+                update={"message": f"Repetition {failed.repetition} failed: {failed.failure.message}"}
+            )
+            found.fail(RAN, failure.message)
+            # Once a value exists the plan is frozen: a mend then would be a second try at the number.
+            if not failure.owners or any(
+                run.observations for run in state.executions if run.experiment == experiment.name
+            ):
+                found.blocks += routing.route(experiment, failure.model_copy(update={"owners": ()}))[1]
+            elif not back:
+                back = routing.route(experiment, failure)[0]
+            continue
+        for task in state.unblocked(experiment):
+            if unread := next((run for run in runs if task in run.unread), None):
+                detail = f"Repetition {unread.repetition} gave no value: {unread.unread[task]}."
+                found.fail(
+                    READ,
+                    detail,
+                    [task],
+                    "Check the task's `pattern`, `file` or `key` against the output in provenance/evidence/.",
+                )
+            elif len(runs) < state.request.options.repeats:
+                found.fail(RAN, f"Only {len(runs)} repetitions ran.", [task], "Start a new run.")
+            elif len({run.observations[task].scale for run in runs}) > 1:
+                detail = "The scale is ambiguous: some repetitions look like fractions, and some like percentages."
+                found.fail(ONE_SCALE, detail, [task], 'Set `printed_as` to "%" or "fraction" in the task.')
+    return found.outcome(
+        [*back, RUNS] if back else [Handoff(to="auditor", step="audit", note="Trace each value to its execution.")]
+    )

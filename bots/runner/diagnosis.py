@@ -1,0 +1,117 @@
+"""Names a failure's kind from what the run printed, and so who is asked to mend it."""
+
+import posixpath
+import re
+
+from bots.common.code import Code
+from bots.common.files import facts
+from bots.shipped.collect import plain
+from relay.bot import Turn
+from relay.records import Execution, Experiment, Failure
+from relay.text import duration, one_line
+
+TAIL = 6000
+WORKING_COPY = re.compile(r"""/[^\s'"]*/trial\d+/src(/|\b)""")
+FRAME = re.compile(r'File "([^"]+?)(\[cell \d+\])?", line (\d+)')
+ERROR = re.compile(r"^(?:[\w.]+\.)?[A-Z]\w*(?:Error|Exception|Exit)\b.*|^Error\b.*", re.MULTILINE)
+
+
+def diagnose(turn: Turn, experiment: Experiment, run: Execution) -> Failure:
+    if run.ending != "exited":
+        return over_limit(turn, run)
+    evidence, code = turn.tree(run.evidence), Code(turn.tree(turn.state.code))
+    last = max(
+        (path.partition("/")[0] for path in evidence.files),
+        key=lambda name: (name.startswith("trial"), len(name), name),
+    )
+    logs = (f"{last}/stderr.log", f"{last}/stdout.log", "launcher.log")
+    texts = [evidence.read(path)[-TAIL:].decode(errors="replace") for path in logs if path in evidence]
+    # Paths are made relative to src/, so that the same fault reads the same in any run.
+    texts = [WORKING_COPY.sub("$SRC/", text) for text in texts if text.strip()]
+    failure = next((found for text in texts if (found := classify(text))), None) or unknown(texts, run)
+    frames = [
+        (code.locate(path.removeprefix("$SRC/"), experiment.workdir), cell, line)
+        for path, cell, line in FRAME.findall(failure.context)
+        if not path.startswith("/")
+    ]
+    places = [f"{path}{cell}:{line}" for path, cell, line in frames if path]
+    return explain(failure.model_copy(update={"place": places[-1] if places else ""}), code, experiment)
+
+
+def over_limit(turn: Turn, run: Execution) -> Failure:
+    limit, remedy = {
+        "timeout": (f"did not finish within {duration(turn.state.request.options.timeout)}", "--timeout"),
+        "memory": ("needed more memory than the limit", "RELAY_MAX_MEMORY_BYTES"),
+        "output": (
+            f"wrote over {turn.settings.max_output_bytes.human_readable(True)} of output",
+            "RELAY_MAX_OUTPUT_BYTES",
+        ),
+    }[run.ending]
+    return Failure(
+        kind=run.ending,
+        message=f"The experiment {limit}. It was not shortened, and nothing that it printed counts.",
+        verdict="limited",
+        next_step=f"Raise {remedy}, or run experiments/run_{run.experiment}.sh on a bigger machine.",
+    )
+
+
+def last_error(text: str) -> str:
+    """From the last exception on, or the last lines: warnings further up often look like failures."""
+    traceback = text.rpartition("Traceback (most recent call last)")[2]
+    errors = list(ERROR.finditer(traceback))
+    if errors:
+        start = errors[0 if traceback != text else -1].start()
+        return traceback[start : start + 1500] + ("" if traceback != text else "\n" + text[-600:])
+    return "\n".join(text.rstrip("\n").split("\n")[-6:])
+
+
+def classify(text: str) -> Failure | None:
+    error = last_error(text)
+    for rule in facts("bots.runner", "failures")["failure"]:
+        for pattern in rule["patterns"]:
+            if match := re.search(pattern, error, re.MULTILINE):
+                line = error[error.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
+                return Failure(
+                    kind=rule["kind"],
+                    message=one_line(line.replace("$SRC/", "").removeprefix("environment: ")),
+                    subject=one_line(match[1]) if match.groups() else "",
+                    context=plain(text.encode()),
+                    owners=rule.get("owners", ()),
+                    verdict=rule.get("verdict", "blocked"),
+                    next_step=rule["next_step"],
+                )
+    return None
+
+
+def unknown(texts: list[str], run: Execution) -> Failure:
+    text = plain((texts or [""])[0].encode())
+    error = ERROR.search(last_error(text))
+    frames = FRAME.findall(text)
+    said = one_line(error[0] if error else text.strip().rpartition("\n")[2]).replace("$SRC/", "")
+    return Failure(
+        kind="error",
+        message=said if error else f"The command ended with status {run.exit_code}. Its last line: {said}",
+        context=text,
+        # An error from inside a package often means the wrong version of it.
+        owners=("builder/mend",) if frames and "site-packages" in frames[-1][0] else (),
+        next_step="Mend the code or the task's `command`; the guide's pitfalls show the full error.",
+    )
+
+
+def explain(failure: Failure, code: Code, experiment: Experiment) -> Failure:
+    """Some causes lie in what the source lacks, and show only as a puzzling error."""
+    reached = "\n".join([experiment.command, failure.context, *map(code.text, code.reach(experiment.scripts).files)])
+    for path in code.files if failure.kind in ("error", "syntax", "api") else ():
+        named = posixpath.basename(path) in reached or re.search(r"load key, 'v'", failure.context)
+        if named and code.tree.entries[path].size < 200 and code.text(path).startswith("version https://git-lfs"):
+            message = f"{path} is a Git LFS pointer, not the file itself. {failure.message}"
+            return failure.model_copy(
+                update={"message": message, "owners": (), "next_step": "Run `git lfs pull` in the source."}
+            )
+    modules = re.findall(r"(?m)^\s*path\s*=\s*(\S+)", code.text(".gitmodules")) if ".gitmodules" in code.tree else []
+    for path in modules if failure.kind in ("module", "file", "api") else ():
+        if posixpath.basename(path) in failure.context and not any(file.startswith(f"{path}/") for file in code.files):
+            message = f"The submodule {path} is empty. {failure.message}"
+            advice = "Run `git submodule update --init --recursive` in the source."
+            return failure.model_copy(update={"message": message, "owners": (), "next_step": advice})
+    return failure

@@ -1,0 +1,1 @@
+"""Helpers that an artifact carries. They need only Python's standard library."""

@@ -1,0 +1,212 @@
+"""Finds a value in what one run of a command wrote, by a rule that was fixed beforehand."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import os
+import re
+import statistics
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
+
+STREAMS = ("stdout.log", "stderr.log")
+NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf)\b)"
+UNTOUCHED = 946684800
+"""The time that every file of a working copy is given, so that any write shows."""
+
+STATISTICS: dict[str, Callable[[Sequence[float]], float]] = {
+    "mean": statistics.mean,
+    "median": statistics.median,
+    "std": statistics.stdev,
+    "min": min,
+    "max": max,
+    "sum": math.fsum,
+}
+
+
+class NoValue(Exception):
+    """The rule does not give exactly one finite number."""
+
+
+class Output(NamedTuple):
+    read: Callable[[], bytes]
+    fresh_from: int | None
+    """The first byte that this run wrote. None for a shipped file that it rewrote, whose old values may live on."""
+
+    def text(self) -> tuple[str, int]:
+        """All of it, and where in that the new part starts."""
+        content = self.read()
+        old, new = (plain(part) for part in (content[: self.fresh_from or 0], content[self.fresh_from or 0 :]))
+        return old + new, len(old)
+
+
+class Hit(NamedTuple):
+    file: str
+    line: int
+    text: str
+    percent: bool
+
+
+def plain(content: bytes) -> str:
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", content.decode("utf-8-sig", "replace")).replace("\r\n", "\n")
+
+
+def fresh_from(new: Path, size_before: int, before: Callable[[], bytes]) -> int | None:
+    if not size_before:
+        return 0
+    if new.stat().st_size <= size_before:
+        return None
+    with new.open("rb") as file:
+        return size_before if file.read(size_before) == before() else None
+
+
+def outputs(trial: Path, shipped: Path, cleared: Sequence[str]) -> dict[str, Output]:
+    """The regular files that the run wrote, by path in the trial's folder. Links are never followed."""
+    found = {}
+    for parent, _, names in os.walk(trial):
+        for path in sorted(Path(parent, name) for name in names):
+            if path.is_symlink() or not path.is_file() or path.stat().st_mtime == UNTOUCHED:
+                continue
+            name = path.relative_to(trial).as_posix()
+            old = shipped / name[len("src/") :]
+            existed = name.startswith("src/") and name[len("src/") :] not in cleared and old.is_file()
+            found[name] = Output(
+                path.read_bytes, fresh_from(path, old.stat().st_size if existed else 0, old.read_bytes)
+            )
+    return found
+
+
+def files_for(glob: str | None, written: Mapping[str, object]) -> list[str]:
+    if glob is None:
+        return [name for name in STREAMS if name in written]
+    for form in (glob, f"src/{glob}", f"src/*/{glob}"):
+        names = [name for name in written if name == form or fnmatchcase(name, form)]
+        if names:
+            return names
+    return []
+
+
+def matches(pattern: str, after: str | None, name: str, output: Output) -> Iterator[Hit]:
+    text, start = output.text()
+    flat = text.replace("\r", "\n")[start:]  # a progress bar's redraws are lines too
+    wanted = re.compile(pattern, re.MULTILINE)
+    if after:
+        following = (wanted.search(flat, each.end()) for each in re.finditer(after, flat, re.MULTILINE))
+        found = [match for match in following if match]
+    else:
+        found = list(wanted.finditer(flat))
+    line, counted = 1, 0
+    for match in found:
+        begin, end = match.span(wanted.groups)
+        line, counted = line + text.count("\n", counted, start + begin), start + begin
+        yield hit(name, line, flat[begin:end], flat[end : end + 3])
+
+
+def hit(name: str, line: int, text: str, rest: str = "") -> Hit:
+    number = text.strip().rstrip("%\\ ")
+    return Hit(name, line, number, bool(re.match(r" ?\\?%", text.strip()[len(number) :] + rest)))
+
+
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(value, (dict, list)):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, str(key)))
+    elif isinstance(value, str):
+        yield path, value
+
+
+def documents(output: Output) -> Iterator[tuple[int, str, Any]]:
+    """One JSON document, or one a line, each with its first line's number. Numbers stay as they were written."""
+    text, position = output.text()
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    line = text.count("\n", 0, position) + 1
+    for opening in re.compile(r"\S").finditer(text, position):
+        if opening.start() >= position:
+            try:
+                document, end = decoder.raw_decode(text, opening.start())
+            except (ValueError, RecursionError):
+                return
+            yield line, text[position:end], document
+            line, position = line + text.count("\n", position, end), end
+
+
+def fields(key: str, name: str, output: Output) -> Iterator[Hit]:
+    for line, source, document in documents(output):
+        for path, value in leaves(document):
+            if ".".join(path) == key:
+                at = 0
+                for part in (*map(json.dumps, path), value):
+                    at = max(source.find(part, at), at)
+                yield hit(name, line + source.count("\n", 0, at), value)
+
+
+def rows(output: Output) -> Iterator[tuple[int, dict[str, str]]]:
+    """The new rows of a table. Its header may be old."""
+    text, start = output.text()
+    separator = max(",;\t", key=text.partition("\n")[0].count)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    old_lines = len(text[:start].splitlines())
+    try:
+        header = [cell.strip() for cell in next(reader, [])]
+        for cells in reader:
+            if reader.line_num > old_lines and [cell.strip() for cell in cells] != header:
+                yield reader.line_num, dict(zip(header, (cell.strip() for cell in cells)))
+    except csv.Error:
+        return
+
+
+def is_table(name: str) -> bool:
+    return name.lower().endswith((".csv", ".tsv"))
+
+
+def hits(rule: Mapping[str, Any], written: Mapping[str, Output]) -> list[Hit]:
+    names = files_for(rule.get("file"), written)
+    if not names:
+        raise NoValue(f"the run did not write {rule.get('file')}")
+    if rule.get("file") and len(names) > 1:
+        raise NoValue(f"{rule['file']} could be {names[0]} or {names[1]}")
+    found: list[Hit] = []
+    for name in names:
+        output = written[name]
+        if output.fresh_from is None:
+            raise NoValue(f"{name} ships with the code and was rewritten, so its values may be the old ones")
+        if rule.get("pattern"):
+            found += matches(rule["pattern"], rule.get("after"), name, output)
+        elif is_table(name):
+            wanted = [(line, row) for line, row in rows(output) if rule.get("row", {}).items() <= row.items()]
+            found += [hit(name, line, row[rule["key"]]) for line, row in wanted if row.get(rule["key"])]
+        else:
+            found += fields(rule["key"], name, output)
+    return found
+
+
+def find(rule: Mapping[str, Any], written: Mapping[str, Output]) -> Hit:
+    found, which = hits(rule, written), rule.get("occurrence")
+    sought = rule.get("pattern") or rule.get("key")
+    if len(found) < abs(which or 1):
+        raise NoValue(
+            f"`{sought}` was found {len(found)} times in the new output"
+            if found
+            else f"`{sought}` is not in the new output"
+        )
+    if not which and len({each.text for each in found}) > 1:
+        raise NoValue(
+            f"`{sought}` has several values, first at lines {found[0].line} and {found[1].line} of {found[0].file}"
+        )
+    chosen = found[which - 1 if which and which > 0 else which or -1]
+    if not re.fullmatch(NUMBER, chosen.text) or not math.isfinite(float(chosen.text)):
+        raise NoValue(f"line {chosen.line} of {chosen.file} gives {chosen.text[:40]!r}, which is no finite number")
+    return chosen
+
+
+def observe(rule: Mapping[str, Any], found: Sequence[Hit]) -> tuple[float, float]:
+    """The statistic over the trials in the task's unit, and the factor that this took."""
+    numbers, unit = [float(each.text) for each in found], rule.get("unit")
+    looks = "%" if any(each.percent for each in found) or max(map(abs, numbers)) > 1 else "fraction"
+    printed_as = rule.get("printed_as") or looks
+    scale = {("%", "fraction"): 100.0, ("fraction", "%"): 0.01}.get((str(unit), printed_as), 1.0)
+    return float(f"{STATISTICS[rule.get('statistic', 'mean')](numbers) * scale:.13g}"), scale

@@ -1,0 +1,92 @@
+"""Runs a notebook's code cells in order, with no Jupyter. Stored outputs are never read."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+INSTALLS = re.compile(r"(\S*python\S* -m |\{sys\.executable\} -m |sudo )?(pip3?|conda|mamba|apt|apt-get)\b")
+
+# For the experiment's own interpreter, which may be Python 2. A cell's last expression is shown, as Jupyter does.
+DRIVER = """
+import __future__, __main__, ast, json, linecache, os, subprocess, sys, traceback
+def drive(name, cells):
+    def display(*values):
+        for value in values:
+            if "pandas" in sys.modules:
+                for option in ("max_columns", "max_rows", "width"):
+                    sys.modules["pandas"].set_option("display." + option, 1000)
+            if value is not None:
+                print(repr(value))
+    scope, flags = vars(__main__), 0
+    scope.update(display=display, _os=os, _shell=lambda line: subprocess.call(line, shell=True))
+    for number, text in enumerate(cells, 1):
+        place, source = "%s[cell %d]" % (name, number), text if sys.version_info[0] > 2 else text.encode("utf-8")
+        linecache.cache[place] = (len(source), None, source.splitlines(True), place)
+        tree = compile(source, place, "exec", ast.PyCF_ONLY_AST | flags)
+        shown = tree.body and isinstance(tree.body[-1], ast.Expr) and not text.rstrip().endswith(";")
+        last = ast.Expression(tree.body.pop().value) if shown else None
+        code = compile(tree, place, "exec", flags)
+        for feature in ("division", "print_function", "unicode_literals"):
+            flags |= code.co_flags & getattr(__future__, feature).compiler_flag
+        eval(code, scope)
+        if last:
+            display(eval(compile(last, place, "eval", flags), scope))
+sys.excepthook = traceback.print_exception
+cells = json.load(open(sys.argv[2]))
+os.remove(sys.argv[2])
+sys.argv = sys.argv[1:2]
+drive(sys.argv[0], cells)
+"""
+
+
+def plain_line(line: str) -> str:
+    match = re.match(r"(\s*)(?:!(?!=)|%(?=[A-Za-z])(\w+)(?:\s+|$))(.*)", line)
+    if not match:
+        return "" if re.fullmatch(r"\?+[\w.]+|[\w.]+\?+", line.strip()) else line
+    indent, magic, rest = match.groups()
+    code = {
+        None: "pass" if INSTALLS.match(rest.strip()) else f"_ = _shell({rest!r})",
+        "time": rest,
+        "cd": f"_os.chdir({rest.strip()!r})",
+        "run": f"exec(compile(open({rest.strip()!r}).read(), {rest.strip()!r}, 'exec'))",
+        "env": f"_os.environ.update([{re.split('[= ]+', rest.strip(), maxsplit=1)!r}])",
+    }
+    return f"{indent}{code.get(magic) or 'pass'}"
+
+
+def plain_cell(source: str) -> str:
+    first, _, rest = source.lstrip().partition("\n")
+    if first.startswith("%%"):
+        magic, *arguments = first[2:].split() or [""]
+        if magic in ("bash", "sh"):
+            return f"_ = _shell({rest!r})"
+        if magic == "writefile":
+            return f"with open({arguments[-1]!r}, 'w') as _:\n    _.write({rest!r})"
+        source = "\n" + rest if magic in ("time", "timeit", "capture") else ""
+    try:
+        compile(source, "", "exec")
+    except (SyntaxError, ValueError):
+        return "\n".join(map(plain_line, source.split("\n")))
+    return source
+
+
+def cells(text: str) -> list[str]:
+    """The code cells as plain Python."""
+    document = json.loads(text)
+    found = document["cells"] if "cells" in document else document["worksheets"][0]["cells"]
+    return [
+        plain_cell("".join(cell.get("source", cell.get("input", "")))) for cell in found if cell["cell_type"] == "code"
+    ]
+
+
+if __name__ == "__main__":
+    notebook = Path(sys.argv[1])
+    with tempfile.NamedTemporaryFile("w", delete=False) as file:
+        json.dump(cells(notebook.read_text("utf-8-sig")), file)
+    os.chdir(notebook.parent)
+    os.execvp("python", ["python", "-c", DRIVER, notebook.name, file.name])
