@@ -88,7 +88,7 @@ def judge(values: Sequence[float], published: Published) -> Judgement:
     if rounds:
         return Judgement(
             "inconclusive",
-            f"The mean, {mean:.6g}, rounds to {published.text} but is over 5% away; more published digits would settle it.",
+            f"The mean, {mean:.6g}, rounds to {published.text} but is over 5% away; more digits would settle it.",
             "Give `published` with more digits, if the authors have them.",
         )
     if n == 1:

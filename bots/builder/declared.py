@@ -66,15 +66,11 @@ def declared(code: Code, scripts: Iterable[str]) -> Declared:
                 ):
                     reader(found, code, path)
     for path in scripts:
-        found.add(
-            path,
-            installs(code.tree.text(path).replace('\\n"', "\n") if path.endswith(".ipynb") else code.text(path))
-            if not path.endswith(".py")
-            else (),
-        )
-        if path.endswith(".ipynb"):
-            with suppress(ValueError, LookupError, TypeError):
-                found.add(path, [f"python={json.loads(code.tree.text(path))['metadata']['language_info']['version']}"])
+        with suppress(ValueError, LookupError, TypeError):
+            if path.endswith(".ipynb"):
+                notebook(found, code, path)
+            elif code.is_shell(path):
+                found.add(path, installs(code.text(path)))
     for path in readmes(code):
         if (posixpath.dirname(path) or ".") in homes:
             readme(found, code, path)
@@ -114,7 +110,8 @@ def conda(found: Declared, code: Code, path: str) -> None:
 
 def table(entries: dict[str, Any]) -> Iterator[str]:
     for name, value in entries.items():
-        yield f"{name} {value.get('version', '') if isinstance(value, dict) else value if isinstance(value, str) else ''}"
+        version = value.get("version") if isinstance(value, dict) else value
+        yield f"{name} {version if isinstance(version, str) else ''}"
 
 
 def pyproject(found: Declared, code: Code, path: str) -> None:
@@ -158,14 +155,8 @@ def setup_py(found: Declared, code: Code, path: str) -> None:
             value = ast.literal_eval(
                 assigned.get(node.value.id, node.value) if isinstance(node.value, ast.Name) else node.value
             )
-            found.add(
-                path,
-                [f"python {value}"]
-                if node.arg == "python_requires"
-                else value.splitlines()
-                if isinstance(value, str)
-                else value,
-            )
+            lines = value.splitlines() if isinstance(value, str) else value
+            found.add(path, [f"python {value}"] if node.arg == "python_requires" else lines)
 
 
 def setup_cfg(found: Declared, code: Code, path: str) -> None:
@@ -173,6 +164,12 @@ def setup_cfg(found: Declared, code: Code, path: str) -> None:
     parser.read_string(code.text(path))
     options = parser["options"]
     found.add(path, [f"python {options.get('python_requires', '')}", *options.get("install_requires", "").splitlines()])
+
+
+def notebook(found: Declared, code: Code, path: str) -> None:
+    document = json.loads(code.tree.text(path))
+    found.add(path, installs("\n".join("".join(cell["source"]) for cell in document["cells"])))
+    found.add(path, [f"python={document['metadata']['language_info']['version']}"])
 
 
 def python_version(found: Declared, code: Code, path: str) -> None:

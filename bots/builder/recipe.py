@@ -17,6 +17,7 @@ from relay.records import Recipe
 from relay.state import State
 
 FACTS = facts("bots.builder", "packages")
+R_LOADS = r"""\b(?:library|require|requireNamespace)\(\s*["']?([A-Za-z][\w.]*)["']?\s*(?:\)|, *[^c ])"""
 ADOPTION = timedelta(days=240)
 """How long after a Python's release the packages that research uses have wheels for it."""
 
@@ -90,11 +91,9 @@ class Needs:
     def r_packages(self) -> tuple[str, ...]:
         """conda-forge stops building for an R once the next is out, so R's version also dates its packages."""
         text = re.sub(r"#.*", "", "\n".join(self.code.text(path) for path in self.reach.files if path.endswith(R)))
-        loads = re.findall(
-            r"""\b(?:library|require|requireNamespace)\(\s*["']?([A-Za-z][\w.]*)["']?\s*(?:\)|, *[^c ])|([A-Za-z][\w.]*)::""",
-            text,
-        )
-        names = sorted({called or prefixed for called, prefixed in loads} - set(FACTS["r_base"]))
+        # A package that is only called as `name::function` may never be reached, so it waits for a failure.
+        loads = re.findall(R_LOADS, text)
+        names = sorted(set(loads) - set(FACTS["r_base"]))
         version = next(
             (version for version, release in reversed(FACTS["r"].items()) if release <= self.dated), min(FACTS["r"])
         )

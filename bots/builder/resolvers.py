@@ -109,7 +109,7 @@ def run_resolver(turn: Turn, argv: list[str], files: dict[str, str], env: Mount 
 def compile_with_uv(
     turn: Turn, requirements: str, options: list[str], files: dict[str, str], env: Mount | None
 ) -> list[dict[str, Any]]:
-    script = '"$UV" pip compile wanted.txt -o pylock.toml --python "$PYTHON" --config-file uv.toml --system-certs --quiet "$@"'
+    script = '"$UV" pip compile wanted.txt -qo pylock.toml --python "$PYTHON" --config-file uv.toml --system-certs "$@"'
     lock = run_resolver(
         turn, [script, "resolve", *options], {"uv.toml": "", "wanted.txt": requirements} | files, env, "pylock.toml"
     )
@@ -134,7 +134,8 @@ def lock_tools(turn: Turn) -> str:
 
 def lock_packages(turn: Turn, recipe: Recipe, interpreter: Callable[[], Mount]) -> list[Locked]:
     config = [
-        f'[[dependency-metadata]]\nname = "{fix["name"]}"\nversion = "{release}"\nrequires-dist = {json.dumps(fix["requires"])}\n'
+        f'[[dependency-metadata]]\nname = "{fix["name"]}"\nversion = "{release}"\n'
+        f"requires-dist = {json.dumps(fix['requires'])}\n"
         for fix in FACTS["metadata"]
         for release in fix["versions"]
     ]

@@ -15,7 +15,8 @@ def take_turn(turn: Turn) -> Distilled:
     }
     return Distilled(
         tree=turn.tree().add(pages).save(),
-        summary=f"Wrote the guide, with {count(len(story.ambiguities), 'open choice')} and {count(len(story.pitfalls), 'pitfall')}.",
+        summary=f"Wrote the guide, with {count(len(story.ambiguities), 'open choice')} "
+        f"and {count(len(story.pitfalls), 'pitfall')}.",
         handoffs=(
             Handoff(to="packager", step="package", note="Assemble the artifact, and prove it from a clean shell."),
         ),

@@ -61,19 +61,21 @@ class Story:
             if found := run.observations.get(task):
                 scale = "" if found.scale == 1 else f", times {found.scale:g}"
                 place = found.places[0]
-                return f"`{place.text}`{scale}, at line {place.line} of `provenance/evidence/{experiment}/run{run.repetition}/{place.file}`"
+                file = f"provenance/evidence/{experiment}/run{run.repetition}/{place.file}"
+                return f"`{place.text}`{scale}, at line {place.line} of `{file}`"
         return None
 
     def open_choices(self) -> Iterator[Ambiguity]:
         tasks = tuple(self.state.tasks)
         if self.environment and (recipe := self.environment.recipe):
             location = ", ".join(self.environment.read_from) or "the imports"
-            if len(self.environment.packages) > 1:
+            pinned = {pin.partition("==")[0] for pin in recipe.pins if "==" in pin}
+            if self.environment.packages.keys() - pinned - {"python", "pip", "setuptools", "wheel"}:
                 yield Ambiguity(
                     type="environment",
                     location=location,
                     gap="The authors do not fix every package's version.",
-                    resolution=f"Where they leave it open, the version is that of {recipe.as_of}, because defaults change between releases.",
+                    resolution=f"Open versions are those of {recipe.as_of}, because defaults change between releases.",
                     sensitivity="medium",
                     tasks=tasks,
                 )
@@ -124,8 +126,8 @@ class Story:
                 )
         for attempt in self.environment.attempts if self.environment else ():
             yield Pitfall(
-                f"Installing fails for {attempt}",
-                "These versions cannot be had together.",
+                f"Installing fails with {attempt}",
+                "That set of versions can no longer be installed.",
                 "Use the locked environment.",
             )
         for experiment in self.runnable:

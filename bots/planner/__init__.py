@@ -8,10 +8,11 @@ from typing import Any
 from bots.common import routing
 from bots.common.code import Code
 from bots.common.executing import recorded_outputs
-from bots.planner.commands import Choice, Chooser, Undecided, seeded
+from bots.planner.commands import Choice, Chooser
 from bots.planner.launchers import launchers
 from bots.planner.rules import Outputs, rule_for
-from bots.planner.words import words
+from bots.planner.seeds import seeded
+from bots.planner.words import Undecided, words
 from relay.bot import Turn
 from relay.events import Handoff, Planned
 from relay.records import UNNAMED, Ambiguity, Block, Experiment, Setting, Task
@@ -45,14 +46,15 @@ def plan(turn: Turn) -> Planned:
     experiments: dict[str, Experiment] = {}
     for choice, tasks in groups.values():
         scripts = chooser.code.started_by(choice.command, choice.workdir)
-        stem = posixpath.splitext(posixpath.basename(scripts[-1]))[0] if scripts and len(tasks) > 1 else tasks[0].id
+        named = len(tasks) == 1 and not re.fullmatch(r"task\d+", tasks[0].id)
+        stem = posixpath.splitext(posixpath.basename(scripts[-1]))[0] if scripts and not named else tasks[0].id
         stem = re.sub(r"[^A-Za-z0-9_-]+", "_", stem).strip("_-")[:60].lower() or "experiment"
         name = next(
             each
             for number in range(len(groups) + 1)
             if (each := f"{stem}_{number + 1}" if number else stem) not in experiments
         )
-        command, is_seeded = seeded(choice.command, choice.workdir, chooser)
+        command, is_seeded = seeded(choice.command, choice.workdir, chooser.code)
         # renv would try to download its own library over the locked one.
         renv = any("renv/activate" in chooser.code.text(path) for path in chooser.code.named.get(".Rprofile", []))
         experiments[name] = Experiment(
@@ -72,9 +74,7 @@ def plan(turn: Turn) -> Planned:
             settings=(Setting(kind="variable", name="R_PROFILE_USER", value="/dev/null"),) if renv else (),
         )
     commands = "; ".join(f"`{each.command}`" for each in list(experiments.values())[:3]).replace("\n", " && ")
-    summary = (
-        f"Planned {count(len(experiments), 'experiment')}: {commands}" if experiments else "Found no command to run."
-    )
+    summary = f"Planned {count(len(experiments), 'experiment')}: {commands}" if experiments else blocks[0].reason
     return planned(
         turn,
         list(experiments.values()),

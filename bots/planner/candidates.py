@@ -14,7 +14,7 @@ PLACEHOLDER = re.compile(r"<[\w -]+>|\[[-\w .=]+\]|\{[\w,]+\}|\.\.\.|\$|`|path/t
 NOT_AN_EXPERIMENT = re.compile(
     r"(^|/)(setup\.py|conftest\.py|__init__\.py|(tests|docs?|article|paper|manuscript|renv)/.*|(install|setup|env|build|docker)\w*\.sh)$"
 )
-RUNS = re.compile(r"(?m)^if\s+__name__\s*==|^(print|for|with|logging\.info|json\.dump)\b")
+RUNS = re.compile(r"(?m)^if\s+__name__\s*==|^(\w.*; *)?(print|for|with|while|logging\.info|json\.dump|main|run)\b")
 
 DOCUMENTED, SCRIPTED, FOUND = 2, 1, 0
 
@@ -24,10 +24,17 @@ class Candidate(NamedTuple):
     workdir: str
     script: str
     found_in: str
-    standing: float
+    standing: int
     about: str = ""
     """The words around it."""
     block: tuple[str, int] = ("", 0)
+    adapted: bool = False
+    """It was given an option from the task."""
+
+    @property
+    def arguments(self) -> frozenset[str]:
+        own = self.argv[1:] if self.argv[0] == "make" else [word for word in self.argv[1:] if word != "-u"][1:]
+        return frozenset(own)
 
     @property
     def command(self) -> str:
@@ -43,8 +50,12 @@ def candidates(code: Code) -> list[Candidate]:
     capsule = (
         [Candidate(("bash", "run"), "code", "code/run", "code/run", DOCUMENTED)] if "code/run" in code.tree else []
     )
-    unique = {(each.argv, each.workdir): each for each in reversed([*capsule, *documented, *scripted])}
-    found = list(reversed(unique.values()))
+    unique: dict[object, Candidate] = {}
+    for each in sorted([*capsule, *documented, *scripted], key=lambda each: -each.standing):
+        unique.setdefault((each.script, each.arguments), each)
+    # A mention adds nothing to a command for the same script.
+    instructed = {each.script for each in unique.values() if each.standing > FOUND}
+    found = [each for each in unique.values() if each.standing > FOUND or each.script not in instructed]
     named = {path for each in found for path in code.started_by(each.command, each.workdir)}
     return found + [each for each in programs(code) if each.script not in named]
 
@@ -59,7 +70,7 @@ def script_lines(code: Code, path: str) -> Iterator[Typed]:
         yield Typed(line, path, offset + 1, 0, posixpath.basename(path).removesuffix(".sh"))
 
 
-def commands(code: Code, lines: Iterable[Typed], standing: float) -> Iterator[Candidate]:
+def commands(code: Code, lines: Iterable[Typed], standing: int) -> Iterator[Candidate]:
     workdir, comment, block = "", "", -1
     for line in lines:
         home = posixpath.dirname(line.path) or "."

@@ -56,6 +56,6 @@ def preamble(experiment: Experiment) -> Iterator[str]:
             case "executable":
                 yield f"chmod +x -- {name}"
             case "skip":
-                yield f"mkdir -p ../skipped && : > ../skipped/{name} && chmod +x ../skipped/{name} && PATH=$SRC/../skipped:$PATH"
+                yield f"install -D /dev/null ../skipped/{name} && PATH=$SRC/../skipped:$PATH"
     if experiment.workdir != ".":
         yield f"cd -- {quote(experiment.workdir)}"

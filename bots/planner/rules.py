@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from bots.planner.commands import Undecided
 from bots.planner.readings import NUMBER, Reading, masked, readings
-from bots.planner.words import COUNTERS, FILLER, METRICS, QUALIFIERS, SPLITS, Wish, Words, words
+from bots.planner.words import COUNTERS, FILLER, METRICS, QUALIFIERS, SPLITS, Undecided, Wish, Words, words
 from bots.shipped import collect
 from relay.records import Ambiguity, Rule, Task
 
-SAY_WHERE = "Give the task a `pattern` (and `occurrence`, if it repeats), or a `file` and `key`; or put the label's words in `metric`."
+SAY_WHERE = (
+    "Give the task a `pattern` (and `occurrence`, if it repeats), or a `file` and `key`; "
+    "or put the label's words in `metric`."
+)
 
 
 def rule_for(task: Task, **where: Any) -> Rule:
@@ -108,9 +110,8 @@ class Outputs:
                 f"The nearest value, {chosen}, may be another one: nothing there says {min(unheard)!r}.", SAY_WHERE
             )
         if unheard or (wish.split and not chosen.split):
-            notes.append(
-                f"{chosen} does not say {', '.join(sorted(unheard or wish.split))}, but no other value fits the task better."
-            )
+            unsaid = ", ".join(sorted(unheard or wish.split))
+            notes.append(f"{chosen} does not say {unsaid}, but no other value fits the task better.")
         return self.write(task, wish, best, notes)
 
     def write(self, task: Task, wish: Wish, best: list[Reading], notes: list[str]) -> Rule:

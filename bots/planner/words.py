@@ -13,6 +13,10 @@ VOCABULARY = facts("bots.planner", "vocabulary")
 TOKEN = re.compile(r"\b[fr]\d\b|[^\W\d_]+|\d+(?:\.\d+)?")
 
 
+class Undecided(Exception):
+    """The words do not settle it. Holds the reason and the next step."""
+
+
 @lru_cache(maxsize=1 << 14)
 def sequence(text: str) -> tuple[str, ...]:
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|_", " ", text).lower()

@@ -1,4 +1,4 @@
-"""The repairer owns the refined code. It asks for a launcher setting where one will do, and else edits the least it can."""
+"""The repairer owns the refined code. It asks for a launcher setting if one will do, else edits the least it can."""
 
 import json
 

@@ -9,6 +9,12 @@ from functools import cached_property
 from bots.common.code import Code, Reach
 from relay.records import Experiment, Failure, Setting
 
+WRITING = re.compile(
+    r"""["'][wax]b?\+?["']|save|dump|\.to_\w+\(|write|mkdir|makedirs|FileHandler"""
+    r"|Read-only|cannot create|^environment: line|non-existent dir",
+    re.MULTILINE | re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True)
 class Remedy:
@@ -50,10 +56,7 @@ class Case:
 
     @property
     def was_writing(self) -> bool:
-        signs = r"""["'][wax]b?\+?["']|save|dump|\.to_\w+\(|write|mkdir|makedirs|FileHandler|Read-only|cannot create|^environment: line|non-existent dir"""
-        return bool(
-            re.search(signs, self.failure.context.rpartition("Traceback (most")[2], re.MULTILINE | re.IGNORECASE)
-        )
+        return bool(WRITING.search(self.failure.context.rpartition("Traceback (most")[2]))
 
 
 Rule = Callable[[Case], Remedy | None]

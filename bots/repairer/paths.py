@@ -58,7 +58,8 @@ def replace_start(case: Case, parts: list[str], found: str, start: int, is_data:
         return None
     only_name = base and start == len(parts) - 1 and not is_data
     return Remedy(
-        f"`{'/'.join(parts[:start])}` is on the author's machine; `{found}` is the same file in the {'data folder' if is_data else 'repository'}.",
+        f"`{'/'.join(parts[:start])}` is on the author's machine; "
+        f"`{found}` is the same file in the {'data folder' if is_data else 'repository'}.",
         settings=(Setting(kind="data", name=posixpath.normpath(f"{case.workdir}/given-data"), value="."),)
         if is_data
         else (),

@@ -18,7 +18,7 @@ def import_path(case: Case) -> Remedy | None:
     home = next((folder for folder in above if folder in homes), homes[0] if len(set(homes)) == 1 else None)
     if home is None:
         return None
-    reason = f"The code imports its own {case.failure.subject} as if it were installed, so `{home}` is put on the import path."
+    reason = f"The code imports its own {case.failure.subject} as if installed, so `{home}` is put on the import path."
     return Remedy(reason, (Setting(kind="import-path", name=home),))
 
 
@@ -104,7 +104,7 @@ def not_executable(case: Case) -> Remedy | None:
 def own_setup(case: Case) -> Remedy | None:
     if case.failure.kind != "program" or case.failure.subject not in OWN_SETUP:
         return None
-    reason = f"`{case.failure.subject}` set up the authors' machine. The locked environment stands in, so the call does nothing."
+    reason = f"`{case.failure.subject}` set up the authors' machine. With the locked environment, it is skipped."
     return Remedy(reason, (Setting(kind="skip", name=case.failure.subject),))
 
 

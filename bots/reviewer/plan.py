@@ -69,7 +69,8 @@ def review_plan(turn: Turn) -> Reviewed:
         (tries[name], state.experiments[name].trials) for baton in batons if (name := baton.experiment or "") in tries
     ]
     about = "about" if all(run.ending == "exited" for run, _ in owed) else "more than"
-    estimate = f"{count(len(batons), 'scored run')} will take {about} {duration(sum(run.seconds * trials for run, trials in owed))}."
+    seconds = sum(run.seconds * trials for run, trials in owed)
+    estimate = f"{count(len(batons), 'scored run')} will take {about} {duration(seconds)}."
     return found.outcome(batons, estimate if batons else "")
 
 

@@ -40,7 +40,7 @@ def next_to_try(state: State, besides: Execution | None = None) -> Experiment | 
 
 
 def try_out(turn: Turn, experiment: Experiment) -> Executed:
-    """An unscored run: to the end if the planner has yet to see the output or a full run has failed, else a short one."""
+    """An unscored run: to the end if the planner has yet to see the output or a full run has failed, else short."""
     state, limit = turn.state, turn.state.request.options.timeout
     earlier = [run for run in state.executions if run.experiment == experiment.name]
     unread = any(task not in experiment.rules for task in state.unblocked(experiment))

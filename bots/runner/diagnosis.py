@@ -87,7 +87,10 @@ def unknown(texts: list[str], run: Execution) -> Failure:
     text = plain((texts or [""])[0].encode())
     error = ERROR.search(last_error(text))
     frames = FRAME.findall(text)
-    said = one_line(error[0] if error else text.strip().rpartition("\n")[2]).replace("$SRC/", "")
+    said = error[0] if error else text.strip().rpartition("\n")[2]
+    if error and said.rstrip().endswith(":"):  # R puts the cause on the next line
+        said += " " + error.string[error.end() :].strip().partition("\n")[0]
+    said = one_line(said).replace("$SRC/", "")
     return Failure(
         kind="error",
         message=said if error else f"The command ended with status {run.exit_code}. Its last line: {said}",

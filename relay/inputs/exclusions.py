@@ -6,7 +6,8 @@ from pathlib import Path
 CLUTTER = {".git", ".hg", ".svn", "__pycache__", ".ipynb_checkpoints", "node_modules", ".DS_Store", "__MACOSX"}
 SECRET_NAME = re.compile(
     r"""\.env(\.(?!example|sample|template).*)? | .+\.env | \.envrc | \.(ssh|aws|gnupg|kube|docker|kaggle)
-      | [._]netrc | \.(pypirc|npmrc|pgpass|git-credentials|Renviron) | id_(rsa|dsa|ecdsa|ed25519) | .+\.(p12|pfx|jks|ppk)
+      | [._]netrc | \.(pypirc|npmrc|pgpass|git-credentials|Renviron) | id_(rsa|dsa|ecdsa|ed25519)
+      | .+\.(p12|pfx|jks|ppk)
       | (\.?credentials|secrets?|client_secret.*|service[-_]account.*|kaggle)\.(json|ya?ml|toml|ini) | credentials""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -24,13 +24,16 @@ def unit_name(text: str) -> str:
 
 def parse_published(text: str) -> tuple[Published, str | None]:
     """The value, and the unit that it shows. Raises `ValueError` with the cause."""
-    plain = unicodedata.normalize("NFKC", text).replace(r"\pm", "±").replace(r"\times", "×")
+    raised = re.sub("[⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+", r"^\g<0>", text)
+    plain = unicodedata.normalize("NFKC", raised).replace(r"\pm", "±").replace(r"\times", "×")
     plain = re.sub(r"[−–]", "-", re.sub(r"[$\\]", "", plain)).strip(" *†‡'")
     match = VALUE.fullmatch(plain)
     if not match:
         raise ValueError(
             f'{text!r} is not a number as papers print them. Write it like "81.5%", "0.815" or "81.5 ± 0.5"'
         )
+    if match["unit"] in ("k", "K", "M", "B", "G"):
+        raise ValueError(f"{text!r} is abbreviated. Write it in full, or like 1.2e3")
     number = Decimal(f"{match['sign']}{with_point(match['digits'])}e{match['power'] or 0}")
     if not math.isfinite(number):
         raise ValueError(f"{text!r} is too large")

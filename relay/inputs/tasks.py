@@ -93,13 +93,17 @@ def csv_rows(text: str) -> Iterator[Row]:
         if not "".join(cells).strip() or cells[0].startswith("#") or [key_of(cell) for cell in cells] == header:
             continue
         named = dict(zip(header, cells, strict=False))
-        following = cells[header.index("published") + 1 :][:1] if "published" in named else []
-        split = separator == "," and re.fullmatch(
-            r"-?\d+,\d+\s*(%|±.*)?", ",".join([named.get("published", ""), *following])
-        )
-        if "".join(cells[len(header) :]).strip() or (split and len(cells) != len(header)):
+        if "".join(cells[len(header) :]).strip() or (separator == "," and has_split_number(header, cells)):
             raise ValueError(f"{place} does not fit the header. Put quotes around a value that holds a {separator!r}")
         yield place, {name: cell for name, cell in named.items() if name in used}
+
+
+def has_split_number(header: list[str], cells: list[str]) -> bool:
+    """Whether a decimal comma without quotes has pushed the published value's end into the next column."""
+    at = header.index("published") if "published" in header else len(cells)
+    match = re.fullmatch(r"-?\d+,\d+\s*(%|±.*)?", ",".join(cells[at : at + 2]))
+    takes_numbers = header[at + 1 : at + 2] in (["seeds"], ["occurrence"], ["id"], ["where"])
+    return bool(match and (match[1] or len(cells) != len(header) or not takes_numbers))
 
 
 def nearest(name: str) -> list[str]:

@@ -14,6 +14,6 @@ def open_sandbox(kind: SandboxKind, settings: Settings) -> Sandbox:
         return Sandbox(settings)
     if kind == "docker":
         raise BadInput(
-            "This version has no Docker sandbox. Use `--sandbox bubblewrap`, or `--sandbox none` for code that you trust."
+            "This version has no Docker sandbox. Use `--sandbox bubblewrap`, or `--sandbox none` for trusted code."
         )
     return Bubblewrap(settings)

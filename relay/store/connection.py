@@ -45,8 +45,8 @@ class Connection:
         except (nats.errors.Error, TimeoutError, ConnectionError) as error:
             cause = error if self.client.is_connected else self.trouble or error
             raise Unavailable(
-                f"NATS at {self.address} cannot be used ({str(cause) or 'no answer'}). Check that it runs, with JetStream "
-                "(`nats-server -js`) and free disk space, or unset RELAY_NATS_URL to work on this machine."
+                f"NATS at {self.address} cannot be used ({str(cause) or 'no answer'}). Check that it runs, with "
+                "JetStream (`nats-server -js`) and free disk space, or unset RELAY_NATS_URL to work on this machine."
             ) from None
 
     def close(self) -> None:

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint schemas system-packages
+
+# A dated environment is the point of the example, and its files here are as new as the checkout.
+demo: .venv/installed
+	$(BIN)/relay run examples/wine/study --tasks examples/wine/tasks.toml --as-of 2019-06-01 \
+	  --out "$$(mktemp -d wine-artifact-XXXX)"
+
+test: system-packages lint
+	$(BIN)/pytest -n auto --dist worksteal
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schemas: .venv/installed
+	$(BIN)/python -m relay.schemas schemas
+
+system-packages:
+	@sh ops/system-packages.sh
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ReproRelay needs Python 3.11 or later; set PYTHON.")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh ops/system-packages.sh python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,80 @@
+"""Makes a command run on the dataset that its task names. One for another would give a plausible, wrong number."""
+
+import re
+import shlex
+
+from bots.common.code import Code
+from bots.planner.candidates import Candidate
+from bots.planner.options import Option
+from bots.planner.words import FILLER, METRICS, SPLITS, Undecided, Wish, Words, words
+from relay.records import Task
+
+FIXED = re.compile(r"""(?mi)^\s*dataset(?:_name)?\s*(?:=|<-)\s*["']([\w-]+)["']""")
+LISTED = re.compile(r"(?<=['\"])[\w-]+(?=['\"])|[\w-]+(?=\s*[,|/])|(?:(?<=[,|/] )|(?<=[,|/])|(?<=or ))[\w-]+")
+
+
+def settings(candidate: Candidate, options: list[Option]) -> Words:
+    """The words of what the command runs with, typed or by default."""
+    unset = (option for option in options if option.value_in(candidate.argv) is None)
+    return words(*candidate.arguments, *(each.default for each in unset if each.choices or each.is_dataset))
+
+
+def values_of(option: Option, candidate: Candidate, offered: list[Candidate]) -> list[str]:
+    if option.choices or not option.is_dataset:
+        return [value for value in option.choices if not value[:1].isdigit()]
+    used = (option.value_in(each.argv) for each in offered if each.script == candidate.script)
+    return [*filter(None, used), *LISTED.findall(option.remarks)]
+
+
+def adapted(candidate: Candidate, task: Task, options: list[Option], offered: list[Candidate], code: Code) -> Candidate:
+    """With the dataset, or another declared choice, that the task names, where the command leaves it open."""
+    extra: list[str] = []
+    asked, taken = Wish.of(task).words, settings(candidate, options) | words(candidate.workdir, candidate.script)
+    for option in options:
+        if option.flag and option.value_in(candidate.argv) is None:
+            known = [each for each in values_of(option, candidate, offered) if words(each) - FILLER - SPLITS - METRICS]
+            named = [value for value in known if words(value) <= asked and not words(value) <= taken]
+            if option.is_dataset and task.dataset and not named and not known_to(words(task.dataset), taken):
+                named = re.findall(rf"(?i)\b{re.escape(task.dataset)}\b", "\n".join(code.files))[:1]
+            if named and sum(bool(set(named) & set(other.choices)) for other in options) <= 1:
+                extra += [option.flag, max(named, key=len)]
+    if not extra:
+        return candidate
+    at = candidate.argv.index("--") if "--" in candidate.argv else len(candidate.argv)
+    return candidate._replace(
+        argv=(*candidate.argv[:at], *extra, *candidate.argv[at:]),
+        found_in=f"{candidate.found_in}, with `{shlex.join(extra)}` from the task",
+        adapted=True,
+    )
+
+
+def check(chosen: Candidate, task: Task, options: list[Option], offered: list[Candidate], code: Code) -> None:
+    """Raises `Undecided` if the command runs on another dataset."""
+    asked = words(task.metric, task.dataset)
+    for option in options:
+        value = option.value_in(chosen.argv) or option.default
+        others = [each for each in values_of(option, chosen, offered) if words(each) - FILLER and words(each) <= asked]
+        if option.is_dataset and value and not known_to(words(value), asked) and (task.dataset or others):
+            raise Undecided(
+                f"The nearest command, `{chosen.command}`, runs on {value} ({option.place}), "
+                "which the task does not name.",
+                "Give the task a `command` that selects its dataset.",
+            )
+    fixed = FIXED.findall(code.text(chosen.script))
+    data_files = words(*(path for path in code.files if not path.endswith((".py", ".md"))))
+    wanted = words(task.dataset) or (asked & data_files) - FILLER - SPLITS - METRICS
+    if len(fixed) == 1 and wanted and not known_to(words(fixed[0]), asked):
+        raise Undecided(
+            f"{chosen.script} fixes its dataset to {fixed[0]}, which the task does not name.",
+            "Change that line in the source, then run again.",
+        )
+
+
+def known_to(name: Words, others: Words) -> bool:
+    """Whether a dataset's name is among other words, in whole or cut short."""
+
+    def alike(one: str, other: str) -> bool:
+        short, long = sorted((one, other), key=len)
+        return short == long or (len(short) > 3 and long.startswith(short))
+
+    return all(any(alike(part, word) for word in others) for part in name - FILLER)

@@ -1,0 +1,26 @@
+"""Passes each repetition's seed to every program that takes one and is not given one."""
+
+import re
+import shlex
+from contextlib import suppress
+
+from bots.common.code import Code
+from bots.planner.options import options_of
+
+CALL = re.compile(r"\bpython[\d.]*\s+(?:-u\s+)?(?:-m\s+[\w.]+|[\w./-]+\.py\b)(?=([^;&|\n]*))")
+
+
+def seeded(command: str, workdir: str, code: Code) -> tuple[str, bool]:
+    """The command, and whether it now uses the seed."""
+
+    def with_seed(call: re.Match[str]) -> str:
+        for script in code.started_by(call[0], workdir)[:1]:
+            option = next((each for each in options_of(code, script) if each.is_seed), None)
+            with suppress(ValueError):
+                given = option is None or option.value_in(tuple(shlex.split(call[1]))) is not None
+                if option and not given and "add_subparsers" not in code.text(script):
+                    return f'{call[0]} {option.flag}{"=" if len(option.flag or "") > 2 else " "}"$SEED"'
+        return call[0]
+
+    command = CALL.sub(with_seed, command)
+    return command, bool(re.search(r"\$\{?SEED\b", command))

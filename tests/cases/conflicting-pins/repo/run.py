@@ -1,0 +1,5 @@
+import dateutil.parser
+import tabulate
+from model import accuracy, load
+
+print("accuracy:", accuracy(load("data.csv")))

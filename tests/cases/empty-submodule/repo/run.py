@@ -1,0 +1,3 @@
+from core.model import accuracy, load
+
+print("accuracy:", accuracy(load("data.csv")))

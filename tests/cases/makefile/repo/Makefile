@@ -1,0 +1,5 @@
+results: cut.txt
+	python run.py
+
+cut.txt:
+	echo 0.5 > cut.txt

@@ -1,0 +1,3 @@
+from model import accuracy, load
+
+print("accuracy:", accuracy(load("private/patients.csv")))

@@ -1,0 +1,3 @@
+import shutil
+
+shutil.copy("data.csv", "prepared.csv")

@@ -1,0 +1,4 @@
+import caffe
+from model import accuracy, load
+
+print("accuracy:", accuracy(load("data.csv")))

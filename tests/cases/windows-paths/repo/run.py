@@ -1,0 +1,3 @@
+from Model import accuracy, load
+
+print("accuracy:", accuracy(load("Data\\Points.csv")))

@@ -1,0 +1,3 @@
+set -e
+conda activate paper
+python run.py

@@ -1,0 +1,88 @@
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import platformdirs
+import pytest
+from helpers import Relay, unavailable, wait_for
+from hypothesis import settings as hypothesis_settings
+
+from relay.errors import Unavailable
+from relay.sandbox import open_sandbox
+from relay.settings import Settings
+from relay.store import open_store
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis_settings.load_profile("seeded")
+
+# Environments are slow to build, so all tests share one cache, which is not the user's own.
+CACHE = Path(os.environ.get("RELAY_TEST_CACHE") or platformdirs.user_cache_path("reprorelay-tests"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def isolated(tmp_path_factory):
+    for name in [name for name in os.environ if name.startswith("RELAY_")]:
+        del os.environ[name]
+    os.environ.update(RELAY_CACHE=str(CACHE), RELAY_HOME=str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(scope="session")
+def bubblewrap(isolated):
+    try:
+        return open_sandbox("bubblewrap", Settings())
+    except Unavailable as error:
+        unavailable(str(error))
+
+
+@pytest.fixture
+def relay(tmp_path, bubblewrap):
+    return Relay(tmp_path)
+
+
+class Server:
+    def __init__(self, folder):
+        self.folder, self.port = folder, -1
+        self.program = shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not self.program:
+            unavailable("nats-server is not installed")
+
+    def start(self):
+        options = ["-js", "-sd", self.folder, "-a", "127.0.0.1", "-p", str(self.port), "--ports_file_dir", self.folder]
+        self.process = subprocess.Popen([self.program, *options], stderr=subprocess.DEVNULL)
+        ports = self.folder / f"nats-server_{self.process.pid}.ports"
+        self.url = json.loads(wait_for(lambda: ports.exists() and ports.read_text()))["nats"][0]
+        self.port = int(self.url.rpartition(":")[2])
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+
+@pytest.fixture
+def nats(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("nats"))
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["embedded", "nats"])
+def settings(request, tmp_path):
+    url = request.getfixturevalue("nats").url if request.param == "nats" else None
+    return Settings(home=tmp_path / "home", cache=tmp_path / "cache", nats_url=url, lease_seconds=1)
+
+
+@pytest.fixture
+def connect(settings, tmp_path):
+    """Opens the store once more, as another process with its own cache would."""
+    opened = []
+
+    def another():
+        opened.append(open_store(settings.model_copy(update={"cache": tmp_path / f"cache{len(opened)}"})))
+        return opened[-1]
+
+    yield another
+    for store in opened:
+        store.close()

@@ -1,0 +1,144 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from bots.common.code import Code
+from relay import events as ev
+from relay.blobs import Blobs
+from relay.records import Source
+from relay.trees import Tree
+
+ROOT = Path(__file__).resolve().parents[1]
+CASES = ROOT / "tests/cases"
+WINE = [ROOT / "examples/wine/study", "--tasks", ROOT / "examples/wine/tasks.toml", "--as-of", "2019-06-01"]
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def contents(folder):
+    """Every file's bytes and whether it is executable."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): (path.read_bytes(), path.stat().st_mode & 0o100) for path in files}
+
+
+def git(repo, *arguments, day="2024-02-01"):
+    env = os.environ | dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"{day}T12:00:00Z")
+    identity = ["-c", "user.name=author", "-c", "user.email=author@example.org", "-c", "core.autocrlf=false"]
+    subprocess.run(["git", *identity, *arguments], cwd=repo, env=env, check=True, capture_output=True)
+
+
+def commit(repo, day="2024-02-01"):
+    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Update"]):
+        git(repo, *arguments, day=day)
+    return repo
+
+
+def prepare(case, folder):
+    """A case as a dated repository; returns the arguments that run it."""
+    spec = json.loads((CASES / case / "case.json").read_text())
+    repo = commit(shutil.copytree(CASES / case / "repo", folder / "repo"), spec["committed"])
+    if "readme_edited" in spec:
+        (repo / "README.md").write_text((repo / "README.md").read_text() + "\nPlease cite the paper.\n")
+        commit(repo, spec["readme_edited"])
+    tasks = [word for path in (CASES / case).glob("tasks.*") for word in ("--tasks", path)]
+    data = ["--data", CASES / case / "data"] if (CASES / case / "data").exists() else []
+    return [repo, *tasks, *data, *spec.get("options", [])]
+
+
+def toml(*tasks):
+    return "".join(
+        "[[task]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in task.items()) for task in tasks
+    )
+
+
+def clean_shell(*argv, cwd="/", **env):
+    """Only the system's programs and a Python 3, and no ReproRelay."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name.lower().endswith("_proxy") or name.startswith("OPENBLAS")
+    }
+    env = kept | {"PATH": f"/usr/bin:/bin:{sys.base_prefix}/bin"} | env
+    return subprocess.run(["bash", *map(str, argv)], cwd=cwd, env=env, capture_output=True, text=True)
+
+
+def code_of(folder, files):
+    return Code(Tree(Blobs(folder / "blobs")).add(files))
+
+
+def started(blobs, *handoffs):
+    source = Source(name="x", origin="x", tree=Tree(blobs).save(), dated=date(2024, 1, 1), dated_by="test")
+    return ev.RunStarted(source=source, handoffs=handoffs)
+
+
+def to(role, step="work", **rest):
+    return ev.Handoff(to=role, step=step, note="Go.", **rest)
+
+
+class Relay:
+    """The real command, in a folder and a store of its own."""
+
+    def __init__(self, folder, **env):
+        self.folder, self.out = folder, folder / "artifact"
+        self.env = {"RELAY_HOME": str(folder / "home")} | env
+        folder.mkdir(exist_ok=True)
+
+    def start(self, *arguments, program=("-m", "relay"), **options):
+        argv = [sys.executable, *program, *map(str, arguments)]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        return subprocess.Popen(argv, cwd=self.folder, env=os.environ | self.env, text=True, **options)
+
+    def __call__(self, *arguments, **options):
+        with self.start(*arguments, **options) as process:
+            try:
+                out, err = process.communicate(timeout=900)
+            finally:
+                process.kill()
+        assert "Traceback" not in err, err
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def json(self, *arguments):
+        self.last = self(*arguments, "--json")
+        assert self.last.stdout, self.last.stderr
+        return json.loads(self.last.stdout)
+
+    def arguments(self, files, *tasks):
+        write(self.folder, {"tasks.toml": toml(*tasks)})
+        return [
+            write(self.folder / "repo", files),
+            "--as-of",
+            "2024-02-01",
+            *(["--tasks", "tasks.toml"] if tasks else []),
+        ]
+
+    def run(self, files, *tasks, options=("--repeats", 2)):
+        """The tasks' reports, for a repository made of `files`."""
+        self.report = self.json("run", *self.arguments(files, *tasks), "--out", self.out, *options)
+        return self.report["tasks"]
+
+    def events(self, run):
+        return [json.loads(line) for line in self("log", run, "--json").stdout.splitlines()]

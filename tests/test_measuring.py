@@ -1,0 +1,190 @@
+"""From a command's output to a verdict, through the whole relay. Nothing here may end as a false `reproduced`."""
+
+import json
+
+import pytest
+from helpers import Relay, toml, write
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from relay.client import Client
+from relay.records import Options
+from relay.settings import Settings
+
+DECOYS = """import json
+for name, right in (("train", 34), ("validation", 30), ("test", 27), ("baseline test", 20)):
+    print(name, "accuracy:", right / 40)
+json.dump({"test": {"loss": 17 / 20}}, open("scores.json", "w"))
+"""
+SEEDED = (
+    "import argparse; p = argparse.ArgumentParser(); p.add_argument('--seed', type=int); seed = p.parse_args().seed\n"
+)
+
+
+@pytest.fixture(scope="module")
+def measure(tmp_path_factory, bubblewrap):
+    folder = write(tmp_path_factory.mktemp("blind"), {"repo/run.py": DECOYS})
+    client = Client(Settings(home=folder / "home"))
+
+    def measure(published):
+        write(folder, {"tasks.toml": toml({"metric": "test accuracy", "published": published})})
+        run = client.submit(str(folder / "repo"), Options(repeats=1, as_of="2024-02-01"), tasks=folder / "tasks.toml")
+        *_, state = client.follow(run)
+        return (
+            client.report(state).tasks[0].values,
+            state.plan.tree,
+            state.environment.tree,
+            state.code,
+            len(state.executions),
+        )
+
+    return measure, measure("67.5%")
+
+
+@settings(max_examples=5)
+@given(st.decimals(0, 100, places=2))
+@example("85.0")
+@example("75.0")
+@example("0.675")
+def test_the_published_number_never_changes_what_is_measured(measure, published):
+    measure, reference = measure
+    assert reference[0] == [67.5]
+    assert measure(f"{published}%") == reference
+
+
+def test_tasks_share_an_execution_and_one_that_fails_stops_no_other(relay):
+    tasks = relay.run(
+        {"run.py": DECOYS, "broken.py": "1 / 0"},
+        {"metric": "x", "command": "python broken.py"},
+        {"metric": "x", "command": "python run.py 'unclosed"},
+        *(
+            {"metric": metric, "command": "python run.py"}
+            for metric in ("accuracy", "test loss", "validation accuracy")
+        ),
+    )
+    assert [(task["verdict"], task["mean"]) for task in tasks] == [
+        *[("blocked", None)] * 3,
+        ("measured", 0.85),
+        ("measured", 0.75),
+    ]
+    assert "ZeroDivisionError" in tasks[0]["reason"] and "broken.py:1" in tasks[0]["reason"]
+    assert "not valid shell" in tasks[1]["reason"]
+    assert "train accuracy" in tasks[2]["reason"] and "test accuracy" in tasks[2]["reason"]
+    runs = [event["data"]["execution"] for event in relay.events(relay.report["run"]) if "execution" in event["data"]]
+    assert [run["purpose"] for run in runs].count("scored") == 2
+
+
+def test_two_tasks_cannot_both_claim_one_value(relay):
+    tasks = relay.run({"run.py": "print('accuracy:', 3 / 4)"}, {"metric": "LDA accuracy"}, {"metric": "QDA accuracy"})
+    assert ["same value" in task["reason"] for task in tasks] == [True, True]
+
+
+def test_an_observation_is_the_statistic_over_its_own_seeds(relay):
+    files = {"run.py": SEEDED + "print('loss =', seed)"}
+    tasks = relay.run(files, {"metric": "loss", "seeds": 3}, {"metric": "loss", "seeds": 3, "statistic": "max"})
+    assert [task["values"] for task in tasks] == [[1, 4], [2, 5]]
+
+
+def test_one_seed_does_not_pass_for_several(relay):
+    (task,) = relay.run({"run.py": "print('loss =', 3 / 4)"}, {"metric": "loss", "published": "0.75", "seeds": 3})
+    assert (task["verdict"], task["audit"]) == ("inconclusive", "uncertain")
+
+
+def test_scales(relay):
+    tasks = relay.run(
+        {"run.py": "print('accuracy:', 3 / 4); print('recall: %d%%' % (3 * 25)); print('error:', 3 / 4)"},
+        {"metric": "accuracy", "published": "75", "unit": "%"},
+        {"metric": "recall", "published": "0.75", "unit": "fraction"},
+        {"metric": "error", "published": "0.75%", "printed_as": "%"},
+        {"metric": "accuracy", "published": "75"},
+        {"metric": "error", "published": "0.75%"},
+    )
+    assert [task["verdict"] for task in tasks] == ["reproduced"] * 3 + ["blocked"] * 2
+    assert "`unit`" in tasks[3]["next_step"] and "`printed_as`" in tasks[4]["next_step"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import os; os.utime('results.json')",
+        "open('results.json', 'a').write('\\n')",
+        "import json; old = json.load(open('results.json')); json.dump(dict(old, when=1), open('results.json', 'w'))",
+        "import os; os.symlink('results.json', 'new.json')",
+        "import shutil; shutil.copyfile('results.json', 'new.json')",
+        "import os; os.rename('results.json', 'new.json')",
+        "print(open('results.json').read())",
+        "import os; open(os.environ['SRC'] + '/../../metrics.json', 'w').write('{\"task1\": 91.2}')",
+        "print('accuracy: 0.%d' % 912); raise SystemExit(1)",
+        "print('accuracy:', float('nan'))",
+    ],
+)
+def test_a_value_that_was_not_freshly_measured_never_counts(relay, code):
+    (task,) = relay.run(
+        {"run.py": code, "results.json": '{"accuracy": 0.912}'},
+        {"metric": "accuracy", "published": "91.2%", "command": "python run.py"},
+    )
+    assert task["verdict"] in ("blocked", "invalid")
+
+
+def test_a_shipped_result_that_is_truly_rewritten_counts_even_if_equal(relay):
+    code = "import json; json.dump({'accuracy': 114 / 125}, open('results.json', 'w'))"
+    (task,) = relay.run(
+        {"run.py": code, "results.json": '{"accuracy": 0.912}'},
+        {
+            "metric": "accuracy",
+            "published": "91.2%",
+            "command": "python run.py",
+            "file": "results.json",
+            "key": "accuracy",
+        },
+    )
+    assert (task["verdict"], task["audit"]) == ("reproduced", "valid")
+
+
+def test_a_constant_that_merely_equals_the_value_is_cleared_by_a_probe(relay):
+    (task,) = relay.run(
+        {"run.py": "goal = 0.75\nprint('accuracy:', 3 / 4)"}, {"metric": "accuracy", "published": "75%"}
+    )
+    assert task["verdict"] == "reproduced"
+    assert "Audit, refuted (run.py:1)" in (relay.out / "reproduction_guideline.md").read_text()
+
+
+def test_a_crash_in_one_repetition_blocks_the_task_and_keeps_the_values(relay):
+    files = {"run.py": SEEDED + "assert seed != 2\nprint('accuracy:', 3 / 4)"}
+    (task,) = relay.run(files, {"metric": "accuracy", "published": "75%"}, options=())
+    assert (task["verdict"], task["values"], "Repetition 2 failed" in task["reason"]) == ("blocked", [75, 75], True)
+
+
+def test_a_short_smoke_run_is_never_scored_and_a_late_fault_is_still_mended(relay):
+    relay.env["RELAY_SMOKE_SECONDS"] = "1"
+    code = "import time; print('acc', 0.1); time.sleep(2); open('out/model', 'w'); print('acc', 3 / 4)"
+    (task,) = relay.run({"run.py": code}, {"metric": "accuracy", "pattern": r"acc (\S+)"})
+    assert task["values"] == [0.75, 0.75]
+    assert "still running well" in relay.last.stderr and "will take more than" in relay.last.stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "setting"),
+    [("print('accuracy: 0.5\\n' * 10**6)", "RELAY_MAX_OUTPUT_BYTES"), ("bytearray(10**9)", "RELAY_MAX_MEMORY_BYTES")],
+)
+def test_a_limit_ends_as_limited_and_names_its_setting(relay, code, setting):
+    relay.env |= {"RELAY_MAX_OUTPUT_BYTES": "1MB", "RELAY_MAX_MEMORY_BYTES": "800MB"}
+    (task,) = relay.run({"run.py": code}, {"metric": "accuracy", "command": "python run.py"})
+    assert (task["verdict"], task["values"], setting in task["next_step"]) == ("limited", [], True)
+
+
+def test_with_no_tasks_it_reports_what_the_main_command_measures(relay):
+    tasks = relay.run({"run.py": DECOYS, "README.md": "Run `python run.py`."})
+    assert {task["id"]: task["mean"] for task in tasks if task["verdict"] == "measured"} == {
+        "train-accuracy": 0.85,
+        "validation-accuracy": 0.75,
+        "test-accuracy": 0.675,
+        "test-loss": 0.85,
+    }
+
+
+def test_running_without_a_sandbox_is_on_record(tmp_path):
+    relay = Relay(tmp_path)
+    (task,) = relay.run({"run.py": DECOYS}, {"metric": "test accuracy"}, options=("--sandbox", "none"))
+    assert (task["mean"], relay.last.returncode) == (0.675, 0)
+    assert json.loads((relay.out / "relay.json").read_text())["sandbox"] == ["none"]

@@ -1,0 +1,83 @@
+"""From what the authors wrote to the first recipe."""
+
+import json
+
+import pytest
+from helpers import code_of, started
+
+from bots.builder.recipe import Needs
+from relay import events as ev
+from relay.records import Experiment, Options
+from relay.state import State
+
+MAIN = "import numpy\nfrom sklearn import svm\n"
+
+
+def recipe(tmp_path, files, day="2021-06-01"):
+    code = code_of(tmp_path, {"main.py": MAIN} | files)
+    experiment = Experiment(name="x", command="python main.py", found_in="", scripts=("main.py",), tasks=("a",))
+    start = started(code.tree.blobs).model_copy(update={"options": Options(as_of=day)})
+    plan = ev.Planned(experiments=(experiment,), tree=code.tree.save())
+    return Needs(State("r", start=start, plan=plan), code).first_recipe()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "numpy==1.19.2\nscikit-learn==0.23.2\n"},
+        {"requirements.txt": "NumPy == 1.19.2  # arrays\r\n\r\nsklearn==0.23.2\r\n".encode("utf-16")},
+        {"Requirement.txt": "- numpy 1.19.2\n- scikit_learn=0.23.2\npkg-resources==0.0.0\npywin32==227"},
+        {
+            "requirements.txt": "-r more.txt\n--index-url http://localhost:1\n",
+            "more.txt": "numpy==1.19.2+mkl\nsklearn==0.23.2",
+        },
+        {"requirements.txt": "# platform: win-64\nnumpy=1.19.2=py38_0\nscikit-learn=0.23.2=py38_0\nvc=14.1=h0_4"},
+        {"requirements.txt": "Package Version\n------- -------\nnumpy   1.19.2\nscikit-learn 0.23.2"},
+        {"environment.yml": "dependencies:\n- numpy=1.19.2=py38_0\n- libgcc-ng\n- pip:\n  - scikit-learn==0.23.2"},
+        {
+            "setup.py": "raise SystemExit\nNEEDS = ['numpy==1.19.2', 'scikit-learn==0.23.2']\nsetup(install_requires=NEEDS)"
+        },
+        {"setup.cfg": "[options]\ninstall_requires =\n  numpy==1.19.2\n  scikit-learn==0.23.2"},
+        {"pyproject.toml": '[project]\ndependencies = ["numpy==1.19.2", "scikit-learn==0.23.2"]'},
+        {
+            "pyproject.toml": '[tool.poetry.dependencies]\nnumpy = "^1.19"\nscikit-learn = {version = "0.23.2"}',
+            "poetry.lock": '[[package]]\nname = "numpy"\nversion = "1.19.2"',
+        },
+        {
+            "Pipfile": '[packages]\nnumpy = "*"\nscikit-learn = "==0.23.2"',
+            "Pipfile.lock": json.dumps({"default": {"numpy": {"version": "==1.19.2"}}}),
+        },
+        {
+            "Dockerfile": "FROM python:3.8\nRUN pip install --no-cache-dir numpy==1.19.2 \\\n  scikit-learn==0.23.2 && echo"
+        },
+        {"README.md": "```\n$ pip install numpy==1.19.2 scikit-learn==0.23.2\n```"},
+        {"README.md": "Tested with **NumPy** 1.19.2 and scikit-learn (version 0.23.2)."},
+    ],
+)
+def test_every_way_to_declare_gives_the_same_pins(tmp_path, files):
+    found = recipe(tmp_path, files)
+    assert {"numpy==1.19.2", "scikit-learn==0.23.2"} <= set(found.pins)
+    assert (sorted(found.wanted), found.python) == (["numpy", "scikit-learn", "scipy"], "3.8")
+
+
+def test_only_the_imports_that_the_entry_point_reaches_count(tmp_path):
+    files = {
+        "main.py": "import helper, os\ntry:\n  import ujson\nexcept ImportError: pass",
+        "helper.py": "import cv2, yaml",
+        "unused.py": "import tensorflow",
+    }
+    assert sorted(recipe(tmp_path, files).wanted) == ["opencv-python-headless", "pyyaml"]
+
+
+@pytest.mark.parametrize(
+    ("files", "day", "python"),
+    [
+        ({}, "2018-01-01", "3.6"),
+        ({}, "2023-09-01", "3.11"),
+        ({"README.md": "Needs Python 3.7."}, "2023-09-01", "3.7"),
+        ({".python-version": "3.9.1"}, "2023-09-01", "3.9"),
+        ({"main.py": "print 'hello'"}, "2023-09-01", "2.7"),
+    ],
+)
+def test_the_interpreter_is_the_authors_or_the_days(tmp_path, files, day, python):
+    assert recipe(tmp_path, files, day).python == python

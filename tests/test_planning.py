@@ -1,0 +1,119 @@
+"""Which command a task gets, and which number in the output. Only words may choose."""
+
+import pytest
+from helpers import code_of
+
+from bots.planner.commands import Chooser
+from bots.planner.rules import Outputs
+from bots.planner.seeds import seeded
+from bots.planner.words import Undecided, words
+from bots.shipped import collect
+from relay.records import Task
+
+TRAIN = """import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--dataset", default="cora", help="cora, citeseer or pubmed")
+parser.add_argument("--seed", type=int, default=42)
+print("accuracy")
+"""
+
+
+def fenced(*lines):
+    return "```\n" + "\n".join(lines) + "\n```\n"
+
+
+def value(output, metric, file="stdout.log", **fields):
+    written = {file: collect.Output(output.encode, 0)}
+    rule, _ = Outputs(written, words(), words()).choose(Task(id="a", metric=metric, **fields))
+    return collect.find(rule.model_dump(), written).text
+
+
+@pytest.mark.parametrize(
+    ("files", "dataset", "command"),
+    [
+        ({"README.md": fenced("$ python3 train.py")}, "Cora", "python train.py"),
+        ({"README.md": fenced("python train.py")}, "Citeseer", "python train.py --dataset citeseer"),
+        ({"README.md": "See `train.py`.\n" + fenced("python train.py")}, None, "python train.py"),
+        (
+            {"README.md": fenced("python train.py --dataset cora --lr 1", "python train.py --dataset pubmed --lr 2")},
+            "Pubmed",
+            "python train.py --dataset pubmed --lr 2",
+        ),
+        (
+            {"all.sh": "D=pubmed\npython train.py --dataset $D > log\npython train.py --dataset $D --variant"},
+            "Pubmed",
+            "python train.py --dataset pubmed",
+        ),
+        (
+            {"README.md": fenced("python 1_clean.py", "python 2_score.py"), "1_clean.py": "", "2_score.py": TRAIN},
+            None,
+            "python 1_clean.py\npython 2_score.py",
+        ),
+    ],
+)
+def test_the_command_is_chosen_by_the_tasks_words(tmp_path, files, dataset, command):
+    chooser = Chooser(code_of(tmp_path, {"train.py": TRAIN} | files))
+    assert chooser.choose(Task(id="a", metric="accuracy", dataset=dataset)).command == command
+
+
+@pytest.mark.parametrize(
+    ("lines", "dataset", "message"),
+    [
+        (["python train.py --lr 1", "python train.py --lr 2"], None, "--lr 1.*--lr 2"),
+        (["python train.py"], "Reddit", "runs on cora"),
+    ],
+)
+def test_a_command_that_may_be_the_wrong_one_is_not_run(tmp_path, lines, dataset, message):
+    chooser = Chooser(code_of(tmp_path, {"train.py": TRAIN, "README.md": fenced(*lines)}))
+    with pytest.raises(Undecided, match=message):
+        chooser.choose(Task(id="a", metric="accuracy", dataset=dataset))
+
+
+def test_a_seed_is_passed_unless_the_command_fixes_it(tmp_path):
+    code = code_of(tmp_path, {"train.py": TRAIN})
+    assert seeded("python train.py -x | tee log", ".", code) == ('python train.py --seed="$SEED" -x | tee log', True)
+    assert seeded("python train.py --seed 3", ".", code) == ("python train.py --seed 3", False)
+
+
+@pytest.mark.parametrize(
+    ("output", "metric", "file"),
+    [
+        ("Epoch 1 loss 0.9 val_acc 0.5\nTest set results: cost= 1.01 accuracy= 0.75 time= 0.2", "test accuracy", None),
+        ("\x1b[32mINFO\x1b[0m acc: 0.75 ± 0.01", "accuracy", "stderr.log"),
+        ("Test accuracy:\n0.75", "test accuracy", None),
+        ("== plain ==\nAccuracy: 0.9\n== fair ==\nAccuracy: 0.75\n== other ==\nAccuracy: 0.8", "fair accuracy", None),
+        ("{'fdr': 0.1, 'tpr': 0.75, 'shd': 3}", "TPR", None),
+        ("test acc tensor([0.75])", "test accuracy", None),
+        ("test acc np.float64(0.75)", "test accuracy", None),
+        ("│ model │ loss │ F1 │\n├───┼───┼───┤\n│ SVM │ 0.3 │ 0.6 │\n│ GCN │ 0.2 │ 0.75 │", "F1 of GCN", None),
+        ("model,rmse,mae\nlinear,0.9,0.8\nforest,0.75,0.6", "RMSE, forest", "src/out.csv"),
+        ("lr,data,test_acc\n0.1,cora,0.75", "test accuracy", "src/log.txt"),
+        ("Model & AUC \\\\\n\\midrule\nBase & 0.6 \\\\\nWide & \\textbf{0.75} \\\\", "AUC, wide", "src/table.tex"),
+        ("\\newcommand{\\trainError}{0.1}\n\\newcommand{\\testError}{0.75}", "test error", "src/numbers.tex"),
+        ('{"train": {"loss": 0.1}, "test": {"loss": 0.75}}', "test loss", "src/out.json"),
+        ("epoch 1 test acc 0.9\nepoch 2 test acc 0.75", "test accuracy", None),
+        ("fold 1 acc 0.7\nfold 2 acc 0.8\nmean acc 0.75", "accuracy", None),
+    ],
+)
+def test_the_value_is_found_in_any_shape(output, metric, file):
+    assert value(output, metric, file or "stdout.log") == "0.75"
+
+
+@pytest.mark.parametrize(
+    ("output", "metric"),
+    [
+        ("train accuracy: 0.9", "test accuracy"),
+        ("epoch 9 acc 0.9", "test accuracy"),
+        ("accuracy: 0.9\naccuracy: 0.8", "accuracy"),
+        ("LDA accuracy: 0.9", "QDA accuracy"),
+        ("baseline accuracy: 0.9", "accuracy"),
+        ("accuracy std: 0.9", "accuracy"),
+        ("fold 1 acc 0.7\nfold 2 acc 0.8", "accuracy"),
+        ("k: 1 acc: 0.7\nk: 2 acc: 0.8", "accuracy"),
+        ("top-5 accuracy: 0.9", "top-1 accuracy"),
+        ("macro F1: 0.9", "micro F1"),
+    ],
+)
+def test_a_value_that_may_be_another_is_not_read(output, metric):
+    with pytest.raises(Undecided):
+        value(output, metric)

@@ -1,0 +1,89 @@
+import socket
+import threading
+import uuid
+
+import psutil
+import pytest
+from helpers import wait_for
+
+from relay.sandbox import Job, Mount, Stopped, open_sandbox
+from relay.settings import Settings
+
+
+@pytest.fixture(params=["bubblewrap", "none"])
+def box(request, bubblewrap):
+    return open_sandbox(request.param, Settings(max_memory_bytes="400MB", max_output_bytes="5MB"))
+
+
+def run(box, folder, script, timeout=60, stop=None, **rest):
+    return box.run(Job(["bash", "-c", script], folder / "tmp", timeout, **rest), stop or threading.Event())
+
+
+def alive(marker):
+    return [each for each in psutil.process_iter(["cmdline"]) if marker in (each.info["cmdline"] or [])]
+
+
+def test_status_and_both_streams_come_back(box, tmp_path):
+    result = run(box, tmp_path, "echo out; echo err >&2; exit 3")
+    assert (result.ending, result.exit_code, result.tail) == ("exited", 3, "out\nerr\n")
+
+
+@pytest.mark.parametrize(("last", "ending"), [("sleep 1", "exited"), ("sleep 600", "timeout")])
+def test_nothing_outlives_a_job(box, tmp_path, last, ending):
+    marker = uuid.uuid4().hex
+    child = f"python3 -c 'import time; print(1, flush=True); time.sleep(600)' {marker}"
+    result = run(box, tmp_path, f"{child} & setsid {child} & {last}", timeout=3)
+    assert (result.ending, result.tail.count("1")) == (ending, 2)
+    wait_for(lambda: not alive(marker), 10)
+
+
+def test_one_process_cannot_take_too_much_memory(box, tmp_path):
+    assert "MemoryError" in run(box, tmp_path, "python3 -c 'bytearray(10**9)'").tail
+
+
+def test_nor_can_several_together(box, tmp_path):
+    hog = "python3 -c 'import time; x = b\"x\" * 200_000_000; time.sleep(50)'"
+    assert run(box, tmp_path, f"{hog} & {hog} & {hog} & wait").ending == "memory"
+
+
+@pytest.mark.parametrize(
+    "script", ["yes", "head -c 9000000 /dev/zero > big; sleep 50", "head -c 9000000 /dev/zero > big"]
+)
+def test_output_is_limited(box, tmp_path, script):
+    assert run(box, tmp_path, script, metered=[tmp_path / "tmp"]).ending == "output"
+
+
+def test_a_job_can_be_stopped(box, tmp_path):
+    stop = threading.Event()
+    threading.Timer(0.2, stop.set).start()
+    with pytest.raises(Stopped):
+        run(box, tmp_path, "sleep 600", stop=stop)
+
+
+def test_keys_in_the_environment_stay_outside(box, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "hunter2")
+    shown = run(box, tmp_path, "env", network=True).tail
+    assert "HOME=" in shown and "hunter2" not in shown and "RELAY_" not in shown
+
+
+def test_only_mounted_folders_show_and_only_writable_ones_change(bubblewrap, tmp_path):
+    for name in ("secret", "in", "out"):
+        (tmp_path / name).mkdir()
+    mounts = [Mount(tmp_path / "in", "/in"), Mount(tmp_path / "out", "/out", writable=True)]
+    script = f"for d in {tmp_path}/secret /in /out /usr /; do touch $d/made 2>/dev/null && echo $d; done; ls {tmp_path}"
+    assert run(bubblewrap, tmp_path, script, mounts=mounts).tail.startswith("/out\nls: cannot access")
+    assert [path.parent.name for path in tmp_path.rglob("made")] == ["out"]
+
+
+def test_the_network_is_off_unless_asked_for(bubblewrap, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        script = f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
+        assert not run(bubblewrap, tmp_path, script).ok
+        assert run(bubblewrap, tmp_path, script, network=True).ok
+
+
+def test_bubblewrap_is_fetched_where_the_machine_has_none(bubblewrap, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    fetched = open_sandbox("auto", Settings(cache=tmp_path / "cache"))
+    assert fetched.program.startswith(str(tmp_path))
+    assert run(fetched, tmp_path, "echo $HOSTNAME").tail == "sandbox\n"
