@@ -132,6 +132,8 @@ class Recipe(Record):
     built_with_numpy: tuple[str, ...] = ()
     """Packages that may be built from source, with numpy and Cython at hand."""
     conda: tuple[str, ...] = ()
+    borrowed: tuple[str, ...] = ()
+    """Packages with no compiled code, taken from the builds for a later R."""
     departures: tuple[str, ...] = ()
     """Each way in which this differs from what the authors asked for."""
 

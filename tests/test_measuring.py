@@ -69,7 +69,7 @@ def test_tasks_share_an_execution_and_one_that_fails_stops_no_other(relay):
     ]
     assert "ZeroDivisionError" in tasks[0]["reason"] and "broken.py:1" in tasks[0]["reason"]
     assert "not valid shell" in tasks[1]["reason"]
-    assert "train accuracy" in tasks[2]["reason"] and "test accuracy" in tasks[2]["reason"]
+    assert "train accuracy" in tasks[2]["reason"] and "validation accuracy" in tasks[2]["reason"]
     runs = [event["data"]["execution"] for event in relay.events(relay.report["run"]) if "execution" in event["data"]]
     assert [run["purpose"] for run in runs].count("scored") == 2
 

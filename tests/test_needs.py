@@ -34,9 +34,7 @@ def recipe(tmp_path, files, day="2021-06-01"):
         {"requirements.txt": "# platform: win-64\nnumpy=1.19.2=py38_0\nscikit-learn=0.23.2=py38_0\nvc=14.1=h0_4"},
         {"requirements.txt": "Package Version\n------- -------\nnumpy   1.19.2\nscikit-learn 0.23.2"},
         {"environment.yml": "dependencies:\n- numpy=1.19.2=py38_0\n- libgcc-ng\n- pip:\n  - scikit-learn==0.23.2"},
-        {
-            "setup.py": "raise SystemExit\nNEEDS = ['numpy==1.19.2', 'scikit-learn==0.23.2']\nsetup(install_requires=NEEDS)"
-        },
+        {"setup.py": "exit()\nN = ['numpy==1.19.2', 'scikit-learn==0.23.2']\nsetup(install_requires=N)"},
         {"setup.cfg": "[options]\ninstall_requires =\n  numpy==1.19.2\n  scikit-learn==0.23.2"},
         {"pyproject.toml": '[project]\ndependencies = ["numpy==1.19.2", "scikit-learn==0.23.2"]'},
         {
@@ -47,9 +45,7 @@ def recipe(tmp_path, files, day="2021-06-01"):
             "Pipfile": '[packages]\nnumpy = "*"\nscikit-learn = "==0.23.2"',
             "Pipfile.lock": json.dumps({"default": {"numpy": {"version": "==1.19.2"}}}),
         },
-        {
-            "Dockerfile": "FROM python:3.8\nRUN pip install --no-cache-dir numpy==1.19.2 \\\n  scikit-learn==0.23.2 && echo"
-        },
+        {"Dockerfile": "FROM python:3.8\nRUN pip install -U numpy==1.19.2 \\\n  scikit-learn==0.23.2 && echo"},
         {"README.md": "```\n$ pip install numpy==1.19.2 scikit-learn==0.23.2\n```"},
         {"README.md": "Tested with **NumPy** 1.19.2 and scikit-learn (version 0.23.2)."},
     ],

@@ -17,7 +17,9 @@ from relay.records import Recipe
 from relay.state import State
 
 FACTS = facts("bots.builder", "packages")
-R_LOADS = r"""\b(?:library|require|requireNamespace)\(\s*["']?([A-Za-z][\w.]*)["']?\s*(?:\)|, *[^c ])"""
+R_LOADS = re.compile(
+    r"""\b(?:library|require|requireNamespace)\(\s*["']?([A-Za-z][\w.]*)["']?\s*(?:\)|, *[^c ])|([A-Za-z][\w.]*)::"""
+)
 ADOPTION = timedelta(days=240)
 """How long after a Python's release the packages that research uses have wheels for it."""
 
@@ -45,7 +47,7 @@ class Needs:
         versions = said.listed | {
             name: each
             for name, each in said.wanted.items()
-            if "==" in each.version or not (name in said.listed and said.listed[name].version)
+            if is_exact(each.version) or not (name in said.listed and said.listed[name].version)
         }
         pins = [
             str(each._replace(extras=""))
@@ -91,9 +93,7 @@ class Needs:
     def r_packages(self) -> tuple[str, ...]:
         """conda-forge stops building for an R once the next is out, so R's version also dates its packages."""
         text = re.sub(r"#.*", "", "\n".join(self.code.text(path) for path in self.reach.files if path.endswith(R)))
-        # A package that is only called as `name::function` may never be reached, so it waits for a failure.
-        loads = re.findall(R_LOADS, text)
-        names = sorted(set(loads) - set(FACTS["r_base"]))
+        names = sorted({loaded or called for loaded, called in R_LOADS.findall(text)} - set(FACTS["r_base"]))
         version = next(
             (version for version, release in reversed(FACTS["r"].items()) if release <= self.dated), min(FACTS["r"])
         )
@@ -105,7 +105,11 @@ class Needs:
         )
 
     def is_used(self, name: str) -> bool:
-        return name in self.imported
+        return name in self.imported or any(name in FACTS["undeclared"].get(used, ()) for used in self.imported)
+
+
+def is_exact(specifier: str) -> bool:
+    return bool(re.fullmatch(r"==[\d.]+\w*", specifier))
 
 
 def admits(hint: str, version: str) -> bool:

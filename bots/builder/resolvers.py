@@ -36,6 +36,8 @@ class Locked(NamedTuple):
     version: str
     hashes: list[str]
     has_wheel: bool
+    published: str = ""
+    """The day on which its source was uploaded."""
 
 
 def remembered(turn: Turn, question: object, answer: Callable[[], Any]) -> Any:
@@ -48,16 +50,22 @@ def remembered(turn: Turn, question: object, answer: Callable[[], Any]) -> Any:
     return json.loads(file.read_text())
 
 
-def lock_conda(turn: Turn, specs: list[str]) -> dict[str, Any]:
+def lock_conda(turn: Turn, specs: list[str], borrowed: tuple[str, ...] = ()) -> dict[str, Any]:
     import rattler
     from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
 
     async def solve() -> dict[str, Any]:
         gateway = rattler.Gateway(cache_dir=turn.settings.cache / "packages/repodata")
         try:
-            records = await rattler.solve(
-                ["conda-forge"], specs, gateway, virtual_packages=rattler.VirtualPackage.detect()
-            )
+            records, wanted = [], list(specs)
+            for name in borrowed:
+                (builds,) = await gateway.query(["conda-forge"], ["noarch"], [name], recursive=False)
+                if not builds:
+                    raise Unresolved(f"Cannot solve the request: {name} holds compiled code.")
+                records.append(min(builds, key=lambda build: build.version))
+                wanted += [each for each in records[-1].depends if each.split()[0] not in ("r-base", *borrowed)]
+            system = rattler.VirtualPackage.detect()
+            records += await rattler.solve(["conda-forge"], wanted, gateway, virtual_packages=system)
         except GatewayError as error:
             check_machine(str(error))
             raise Unavailable(
@@ -71,9 +79,11 @@ def lock_conda(turn: Turn, specs: list[str]) -> dict[str, Any]:
             {"url": row["url"], "sha256": row["sha256"], "record": {key: row[key] for key in kept if key in row}}
             for row in rows
         ]
-        return {"platform": str(rattler.Subdir.current()), "specs": specs, "packages": packages}
+        return {"platform": str(rattler.Subdir.current()), "specs": [*specs, *borrowed], "packages": packages}
 
-    return dict(remembered(turn, ("conda", specs, str(rattler.Subdir.current())), lambda: asyncio.run(solve())))
+    return dict(
+        remembered(turn, ("conda", specs, borrowed, str(rattler.Subdir.current())), lambda: asyncio.run(solve()))
+    )
 
 
 def run_resolver(turn: Turn, argv: list[str], files: dict[str, str], env: Mount | None, result: str) -> str:
@@ -166,8 +176,9 @@ def lock_packages(turn: Turn, recipe: Recipe, interpreter: Callable[[], Mount]) 
                 package["version"],
                 [file["hashes"]["sha256"] for file in package.get("wheels") or [package["sdist"]]],
                 bool(package.get("wheels")),
+                str(package.get("sdist", {}).get("upload-time", ""))[:10],
             )
             for package in compile_with_uv(turn, wanted, options, files, interpreter())
         ]
 
-    return [Locked(*row) for row in remembered(turn, ("uv", recipe.python, wanted, options, files), resolve)]
+    return [Locked(*row) for row in remembered(turn, ("packages", recipe.python, wanted, options, files), resolve)]

@@ -100,11 +100,7 @@ def remedies(needs: Needs, recipe: Recipe, error: str, tried: list[Recipe]) -> l
     # With a pin gone, the Python that the authors' date suggests may do after all.
     first = tried[0].python if "depends on" not in why or "Python" in why else recipe.python
     for name in names:
-        if (
-            name in asked
-            and not needs.is_used(name)
-            and not any(name in FACTS["undeclared"].get(used, ()) for used in needs.imported)
-        ):
+        if name in asked and not needs.is_used(name) and f"depends on {name}" not in why:
             note = f"{name} was left out: the experiments do not import it, and it cannot be installed ({why})."
             found.append(changed(recipe, note, wanted=without(recipe.wanted, name), python=first))
         if pin := pin_of(recipe, name):
@@ -112,6 +108,13 @@ def remedies(needs: Needs, recipe: Recipe, error: str, tried: list[Recipe]) -> l
                 changed(recipe, f"The pin `{pin}` was dropped: {why}.", pins=without(recipe.pins, name), python=first)
             )
     if "Failed to" in error:
+        # An abandoned package's source builds only beside the packages of its own day.
+        built = re.search(r"Failed to \w+(?: and build)? `([\w.-]+)==", error)
+        uploaded = re.search(rf"{re.escape(built[1])} was published on (\S+)", error) if built else None
+        if uploaded and (day := date.fromisoformat(uploaded[1])) + timedelta(days=365) < recipe.as_of:
+            day = max(day, FACTS["earliest"])
+            note = f"The date was moved to {day}, that of {names[0]}, which does not build beside later packages."
+            found.append(changed(recipe, note, as_of=day, python=needs.pythons(day)[0]))
         found += [changed(recipe, python=python) for python in pythons[:3]]
     # A package that was younger than the code's date, or had no wheel yet.
     first_upload = re.search(
@@ -123,18 +126,10 @@ def remedies(needs: Needs, recipe: Recipe, error: str, tried: list[Recipe]) -> l
         found.append(
             changed(recipe, f"The date was moved to {later}: {why}.", as_of=later, python=needs.pythons(later)[0])
         )
-    for name in (
-        name
-        for name in names
-        if name in FACTS["binary"] and name not in recipe.built_with_numpy and "no usable wheels" in why
-    ):
-        found.append(
-            changed(
-                recipe,
-                f"{name} was built from source, as it has no wheel.",
-                built_with_numpy=(*recipe.built_with_numpy, name),
-            )
-        )
+    for name in names:
+        if name in FACTS["binary"] and name not in recipe.built_with_numpy and "no usable wheels" in why:
+            note = f"{name} was built from source, as it has no wheel."
+            found.append(changed(recipe, note, built_with_numpy=(*recipe.built_with_numpy, name)))
     # Without it, the experiments that do not need it still run, and the others fail with its name.
     base = tried[0]
     for name in asked:
@@ -145,23 +140,23 @@ def remedies(needs: Needs, recipe: Recipe, error: str, tried: list[Recipe]) -> l
 
 
 def conda_remedies(recipe: Recipe, error: str) -> list[Recipe]:
+    def less(name: str) -> tuple[str, ...]:
+        return tuple(each for each in recipe.conda if each != name)
+
     missing = re.search(r"No candidates were found for ([\w.-]+)", error)
     if missing and missing[1] in recipe.conda:
-        return [
-            changed(
-                recipe,
-                f"{missing[1]} is not on conda-forge.",
-                conda=tuple(each for each in recipe.conda if each != missing[1]),
-            )
-        ]
-    current = next((each for each in recipe.conda if each.startswith("r-base ")), None)
-    newer = [spec for version in FACTS["r"] if current and (spec := f"r-base {version}.*") > current]
-    rest = tuple(each for each in recipe.conda if each != current)
-    return [
-        changed(
-            recipe,
-            f"R {spec.split()[1][:-2]} was taken, as the packages were not all built for the one before.",
-            conda=(spec, *rest),
-        )
-        for spec in newer
+        return [changed(recipe, f"{missing[1]} is not on conda-forge.", conda=less(missing[1]))]
+    # A newer R would bring newer versions of all the other packages, so that comes last.
+    found = [
+        changed(recipe, f"{name} was built for a later R.", conda=less(name), borrowed=(*recipe.borrowed, name))
+        for name in re.findall(r"([\w.-]+) \* cannot be installed", error)[:1]
+        if name in recipe.conda
     ]
+    current = next((each for each in recipe.conda if each.startswith("r-base ")), None)
+    for version in FACTS["r"]:
+        if current and (spec := f"r-base {version}.*") > current:
+            why = f"R {version} was taken, as the packages were not all built for the one before."
+            kept = tuple(each for each in recipe.departures if not each.endswith("a later R."))
+            conda = (spec, *less(current), *recipe.borrowed)
+            found.append(changed(recipe.model_copy(update={"departures": kept}), why, conda=conda, borrowed=()))
+    return found

@@ -7,7 +7,7 @@ from typing import Any
 from bots.builder.python2 import lock_python2
 from bots.builder.resolvers import Locked, lock_conda, lock_packages, lock_tools
 from bots.common.files import render, shipped
-from bots.common.installing import installed
+from bots.common.installing import SetupFailed, installed
 from bots.shipped.install import FROM_SOURCE
 from relay.bot import Turn
 from relay.records import Download, Environment, Recipe
@@ -22,11 +22,19 @@ def build(turn: Turn, recipe: Recipe, read_from: Sequence[str], attempts: Sequen
     def interpreter() -> Mount:
         return installed(turn, installer(turn, lock_conda(turn, python), []))
 
-    conda = lock_conda(turn, [*python, *recipe.conda])
+    conda = lock_conda(turn, [*python, *recipe.conda], recipe.borrowed)
     resolve = lock_python2 if recipe.python == "2.7" else lock_packages
     packages = resolve(turn, recipe, interpreter) if recipe.wanted else []
     tree = installer(turn, conda, packages)
-    installed(turn, tree)
+    try:
+        installed(turn, tree)
+    except SetupFailed as error:
+        dates = (
+            f"{each.name} was published on {each.published}"
+            for each in packages
+            if each.published and not each.has_wheel
+        )
+        raise SetupFailed("\n".join([str(error), *dates])) from None
     named = {spec.split()[0] for spec in conda["specs"]}
     versions = {row["name"]: row["version"] for each in conda["packages"] if (row := each["record"])["name"] in named}
     # What an earlier environment froze stays frozen.

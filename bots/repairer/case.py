@@ -56,7 +56,10 @@ class Case:
 
     @property
     def was_writing(self) -> bool:
-        return bool(WRITING.search(self.failure.context.rpartition("Traceback (most")[2]))
+        trace = self.failure.context.rpartition("Traceback (most")[2]
+        # The innermost frame of the repository's own tells; one further out may write what this one reads.
+        own = [frame.start() for frame in re.finditer(r'File "(?!/|<)', trace)]
+        return bool(WRITING.search(trace[own[-1] if own else 0 :]))
 
 
 Rule = Callable[[Case], Remedy | None]

@@ -1,4 +1,4 @@
 library(jsonlite)
 rows <- read.csv("data.csv")
 score <- mean((rows$x > 0.5) == rows$label)
-writeLines(c("model & accuracy \\\\", sprintf("threshold & %.2f \\\\", score)), "table.tex")
+writeLines(c("model & accuracy \\\\", sprintf("cutoff & %.2f \\\\", score)), "table.tex")
