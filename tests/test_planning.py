@@ -3,12 +3,13 @@
 import pytest
 from helpers import code_of
 
+from bots.planner.choices import Undecided
 from bots.planner.commands import Chooser
 from bots.planner.rules import Outputs
 from bots.planner.seeds import seeded
-from bots.planner.words import Undecided, words
-from bots.shipped import collect
 from relay.records import Task
+from relay.shipped import collect
+from relay.words import words
 
 TRAIN = """import argparse
 parser = argparse.ArgumentParser()
@@ -92,6 +93,7 @@ def test_a_seed_is_passed_unless_the_command_fixes_it(tmp_path):
         ("\\newcommand{\\trainError}{0.1}\n\\newcommand{\\testError}{0.75}", "test error", "src/numbers.tex"),
         ('{"train": {"loss": 0.1}, "test": {"loss": 0.75}}', "test loss", "src/out.json"),
         ("epoch 1 test acc 0.9\nepoch 2 test acc 0.75", "test accuracy", None),
+        ("epoch 10 train acc 0.9\nTest acc.:0.75", "accuracy, mean of 10 splits", None),
         ("fold 1 acc 0.7\nfold 2 acc 0.8\nmean acc 0.75", "accuracy", None),
     ],
 )

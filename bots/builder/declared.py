@@ -212,7 +212,8 @@ def readme(found: Declared, code: Code, path: str) -> None:
         for name, sign, version, later in stated
         if name.lower() in names
     )
-    found.add(path, versions, only_versions=True)
+    others = re.findall(r"(?i)python[ :]*\d[\d.x]*\s*(?:,|/|or|and)\s*(3\.\d+)", prose)
+    found.add(path, [*versions, *(f"python={version}" for version in others)], only_versions=True)
 
 
 READERS: list[tuple[str, Callable[[Declared, Code, str], None]]] = [

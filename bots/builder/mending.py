@@ -26,6 +26,8 @@ def additions(needs: Needs, environment: Environment, failure: Failure) -> Itera
         and needs.code.local(subject, "_", "_") is None
     ):
         package = package_for(subject, [*needs.declared.wanted, *needs.declared.listed]) or guess(subject)
+    elif failure.kind == "module" and recipe.python == "2.7":
+        package = FACTS["backports"].get(subject)
     elif failure.kind == "program":
         package = FACTS["programs"].get(subject)
         if subject in FACTS["conda_programs"]:

@@ -81,7 +81,7 @@ class Needs:
         hints = [
             f"=={version}.*" for version in re.findall(r"\bpython(\d(?:\.\d+)?)\b", self.commands)
         ] + self.declared.python
-        if self.reach.python2 or (hints and hints[0].startswith("==2")):
+        if self.reach.python2 or (hints and hints[0].startswith("==2") and not any("=3" in each for each in hints)):
             return ["2.7"]
         released = FACTS["python"]
         older = [version for version, release in released.items() if release + ADOPTION <= day][::-1]

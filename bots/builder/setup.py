@@ -8,10 +8,10 @@ from bots.builder.python2 import lock_python2
 from bots.builder.resolvers import Locked, lock_conda, lock_packages, lock_tools
 from bots.common.files import render, shipped
 from bots.common.installing import SetupFailed, installed
-from bots.shipped.install import FROM_SOURCE
 from relay.bot import Turn
 from relay.records import Download, Environment, Recipe
 from relay.sandbox import Mount
+from relay.shipped.install import FROM_SOURCE
 from relay.trees import Tree
 
 

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from bots.common.files import facts
-from bots.shipped import notebook
+from relay.shipped import notebook
 from relay.trees import Tree
 
 LARGEST = 30 << 20

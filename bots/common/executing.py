@@ -11,8 +11,6 @@ from pathlib import Path
 import psutil
 
 from bots.common import installing
-from bots.shipped import collect
-from bots.shipped.launch import NO_VALUE
 from relay.blobs import file_digest
 from relay.bot import Turn
 from relay.errors import DISK_FULL, Unavailable
@@ -20,6 +18,8 @@ from relay.records import Execution, Experiment, Observation, Place, Purpose, Ru
 from relay.sandbox import Job, Mount
 from relay.sandbox.process import tuning
 from relay.scratch import scratch
+from relay.shipped import collect
+from relay.shipped.launch import NO_VALUE
 from relay.text import one_line
 from relay.trees import Tree
 

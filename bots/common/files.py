@@ -57,4 +57,4 @@ def facts(package: str, name: str) -> dict[str, Any]:
 
 
 def shipped(folder: str, *modules: str) -> dict[str, str]:
-    return {f"{folder}/{name}.py": files("bots.shipped").joinpath(f"{name}.py").read_text("utf-8") for name in modules}
+    return {f"{folder}/{name}.py": files("relay.shipped").joinpath(f"{name}.py").read_text("utf-8") for name in modules}

@@ -5,13 +5,13 @@ import re
 from functools import cache
 from pathlib import Path
 
-from bots.shipped.install import FROM_SOURCE
 from relay.blobs import file_digest
 from relay.bot import Turn
 from relay.chain import sha256
 from relay.errors import DISK_FULL, Unavailable
 from relay.sandbox import Job, Mount, Result, Sandbox, open_sandbox
 from relay.scratch import locked, remove, scratch
+from relay.shipped.install import FROM_SOURCE
 from relay.text import one_line
 from relay.trees import Tree
 

@@ -4,7 +4,7 @@ import difflib
 import io
 import os
 
-from bots.shipped.source import NO_NEWLINE
+from relay.shipped.source import NO_NEWLINE
 
 
 def patch(path: str, old: bytes, new: bytes) -> bytes:

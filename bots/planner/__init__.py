@@ -8,15 +8,16 @@ from typing import Any
 from bots.common import routing
 from bots.common.code import Code
 from bots.common.executing import recorded_outputs
-from bots.planner.commands import Choice, Chooser
+from bots.planner.choices import Choice, Undecided
+from bots.planner.commands import Chooser
 from bots.planner.launchers import launchers
 from bots.planner.rules import Outputs, rule_for
 from bots.planner.seeds import seeded
-from bots.planner.words import Undecided, words
 from relay.bot import Turn
 from relay.events import Handoff, Planned
 from relay.records import UNNAMED, Ambiguity, Block, Experiment, Setting, Task
 from relay.text import count
+from relay.words import words
 
 REVIEW = (Handoff(to="reviewer", step="plan", note="Check the plan."),)
 

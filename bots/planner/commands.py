@@ -7,21 +7,15 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from bots.common.code import Code
+from bots.common.options import options_of
 from bots.planner import datasets
 from bots.planner.candidates import FOUND, Candidate, candidates, interpreter_for
-from bots.planner.options import options_of
+from bots.planner.choices import Choice, Undecided
 from bots.planner.steps import recipe, stage, steps_before
-from bots.planner.words import SPLITS, Undecided, Wish, Words, words
 from relay.records import UNNAMED, Ambiguity, Task
+from relay.words import SPLITS, Wish, Words, words
 
 PRINTS = re.compile(r"(?m)^[^#\n]*?\b(?:print|cat|info|write|message|echo)\b(.*)")
-
-
-class Choice(NamedTuple):
-    command: str
-    workdir: str
-    found_in: str
-    notes: tuple[Ambiguity, ...] = ()
 
 
 class Vocabulary(NamedTuple):

@@ -4,10 +4,11 @@ import re
 import shlex
 
 from bots.common.code import Code
+from bots.common.options import Option
 from bots.planner.candidates import Candidate
-from bots.planner.options import Option
-from bots.planner.words import FILLER, METRICS, SPLITS, Undecided, Wish, Words, words
+from bots.planner.choices import Undecided
 from relay.records import Task
+from relay.words import FILLER, METRICS, SPLITS, Wish, Words, words
 
 FIXED = re.compile(r"""(?mi)^\s*dataset(?:_name)?\s*(?:=|<-)\s*["']([\w-]+)["']""")
 LISTED = re.compile(r"(?<=['\"])[\w-]+(?=['\"])|[\w-]+(?=\s*[,|/])|(?:(?<=[,|/] )|(?<=[,|/])|(?<=or ))[\w-]+")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from bots.planner.words import COUNTERS, FILLER, METRICS, PREPOSITIONS, SPLITS, Words, sequence, words
-from bots.shipped import collect
+from relay.shipped import collect
+from relay.words import COUNTERS, FILLER, METRICS, PREPOSITIONS, SPLITS, Words, sequence, words
 
 # A number that stands by itself: not the 1 of "top-1", "F1" or "1NN".
 NUMBER = re.compile(

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from bots.planner.choices import Undecided
 from bots.planner.readings import NUMBER, Reading, masked, readings
-from bots.planner.words import COUNTERS, FILLER, METRICS, QUALIFIERS, SPLITS, Undecided, Wish, Words, words
-from bots.shipped import collect
 from relay.records import Ambiguity, Rule, Task
+from relay.shipped import collect
+from relay.words import COUNTERS, FILLER, METRICS, QUALIFIERS, SPLITS, Wish, Words, words
 
 SAY_WHERE = (
     "Give the task a `pattern` (and `occurrence`, if it repeats), or a `file` and `key`; "
@@ -206,9 +207,12 @@ def fits(reading: Reading, wish: Wish) -> bool:
 
 
 def rank(reading: Reading, wish: Wish) -> tuple[int, ...]:
+    heard = wish.words - {"mean"}
+    if in_series(reading) and not wish.words & COUNTERS:  # the 10 of "epoch 10" is not that of "10 splits"
+        heard = frozenset(word for word in heard if not word[0].isdigit() or word in reading.label)
     return (
-        len(wish.words & said(reading) - {"mean"}),
-        len(wish.words & (reading.label | reading.around) - {"mean"}),
+        len(heard & said(reading)),
+        len(heard & (reading.label | reading.around)),
         not in_series(reading),
         "mean" in reading.label,
         not unexplained(reading, wish) - {"mean"},

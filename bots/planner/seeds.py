@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 
 from bots.common.code import Code
-from bots.planner.options import options_of
+from bots.common.options import options_of
 
 CALL = re.compile(r"\bpython[\d.]*\s+(?:-u\s+)?(?:-m\s+[\w.]+|[\w./-]+\.py\b)(?=([^;&|\n]*))")
 

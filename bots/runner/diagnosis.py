@@ -5,9 +5,9 @@ import re
 
 from bots.common.code import Code
 from bots.common.files import facts
-from bots.shipped.collect import plain
 from relay.bot import Turn
 from relay.records import Execution, Experiment, Failure
+from relay.shipped.collect import plain
 from relay.text import duration, one_line
 
 TAIL = 6000

@@ -1,20 +1,17 @@
 """Turns a task, a command or a line of output into words that can be compared."""
 
 import re
+import tomllib
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib.resources import files
 
-from bots.common.files import facts
 from relay.records import Task
 
 Words = frozenset[str]
 
-VOCABULARY = facts("bots.planner", "vocabulary")
+VOCABULARY = tomllib.loads(files("relay").joinpath("vocabulary.toml").read_text("utf-8"))
 TOKEN = re.compile(r"\b[fr]\d\b|[^\W\d_]+|\d+(?:\.\d+)?")
-
-
-class Undecided(Exception):
-    """The words do not settle it. Holds the reason and the next step."""
 
 
 @lru_cache(maxsize=1 << 14)

@@ -1,0 +1,1 @@
+"""Reads a paper: its text, and its result tables as tasks."""
