@@ -1,16 +1,20 @@
 """Lays a run out as a folder. This only copies blobs, so it gives the same bytes under any version."""
 
 import shutil
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from relay.bot import components
+from relay.blobs import Blobs, digest_of
+from relay.chain import sha256
 from relay.errors import BadInput
 from relay.journal import Journal
+from relay.records import Execution
 from relay.scratch import remove
 from relay.state import State
 from relay.trees import Tree
 
 LOG = "provenance/events.jsonl"
+ATTESTATION = "provenance/attestation.json"
 
 
 def check_free(out: Path) -> None:
@@ -21,23 +25,71 @@ def check_free(out: Path) -> None:
         raise BadInput(f"{out} cannot be made, because {nearest} is a file. Give --out another folder.")
 
 
-def write_artifact(journal: Journal, state: State, out: Path) -> None:
-    """The sealed artifact, or before the seal the components as they stand. It appears whole or not at all."""
-    sealed = state.seal is not None and not state.open
-    links = journal.links(state.run)[: state.sealed_at if sealed else state.seq]
-    log = b"".join(link.raw + b"\n" for link in links)
-    if (out / LOG).is_file() and (out / LOG).read_bytes() == log:
-        return
+def listing_path(ref: str) -> str:
+    return f"provenance/trees/{digest_of(ref)}.json"
+
+
+def evidence_homes(state: State) -> Iterator[tuple[str, Execution]]:
+    """Every scored run and probe, and for an experiment that has none, its last try."""
+    current = {id(run) for runs in state.scored().values() for run in runs}
+    last = {run.experiment: run for run in state.executions}
+    for number, run in enumerate(state.executions):
+        if run.purpose == "scored":
+            folder = f"run{run.repetition}" if id(run) in current else f"earlier{number}"
+            yield f"provenance/evidence/{run.experiment}/{folder}/", run
+        elif run is last[run.experiment]:
+            yield f"provenance/evidence/{run.experiment}/unscored/", run
+    for number, run in enumerate(state.probes):
+        yield f"provenance/evidence/{run.experiment}/probe{number}/", run
+
+
+def parts(state: State) -> Iterator[tuple[str, str]]:
+    """Each tree that an event names, with the folder where it stands in an artifact."""
+    yield "src/", state.code
+    yield from (
+        ("", ref)
+        for ref in (state.environment and state.environment.tree, state.plan and state.plan.tree, state.guide)
+        if isinstance(ref, str)
+    )
+    yield from ((home, run.evidence) for home, run in evidence_homes(state))
+
+
+def assembled(state: State, blobs: Blobs) -> Tree:
+    entries = {
+        home + path: entry for home, ref in parts(state) for path, entry in Tree.load(blobs, ref).entries.items()
+    }
+    return Tree(blobs, entries)
+
+
+def contents(journal: Journal, state: State) -> tuple[Tree, dict[str, bytes]]:
+    """The sealed artifact, or before the seal the parts as they stand; and the log and attestation that go with it."""
+    blobs, links = journal.store.blobs, journal.links(state.run)[: state.sealed_at if state.seal else state.seq]
+    extra = {LOG: b"".join(link.raw + b"\n" for link in links)}
+    if state.signature:
+        extra[ATTESTATION] = blobs.get(state.signature.envelope)
+    return Tree.load(blobs, state.seal.tree) if state.seal else assembled(state, blobs), extra
+
+
+def holds(folder: Path, state: State) -> bool:
+    """Whether the folder has this very state's artifact."""
+    if not (folder / LOG).is_file():
+        return False
+    last = (folder / LOG).read_bytes().rstrip(b"\n").rpartition(b"\n")[2]
+    return sha256(last) == (state.sealed_head if state.seal else state.head)
+
+
+def write_artifact(journal: Journal, state: State, out: Path, more: Mapping[str, bytes] | None = None) -> None:
+    """It appears whole or not at all."""
     check_free(out)
-    blobs = journal.store.blobs
-    tree = Tree.load(blobs, state.seal.tree) if state.seal and sealed else components(state, blobs)
+    tree, extra = contents(journal, state)
     partial = out.with_name(f".{out.name}.{state.run}.partial")
     remove(partial)
     try:
         tree.write_to(partial)
-        (partial / LOG).parent.mkdir(exist_ok=True)
-        with (partial / LOG).open("xb") as file:
-            file.write(log)
+        for name, content in (extra | dict(more or {})).items():
+            (partial / name).parent.mkdir(exist_ok=True)
+            with (partial / name).open("xb") as file:
+                file.write(content)
         if out.exists():  # it may be a mount point, or someone's working folder
             for child in sorted(partial.iterdir(), key=lambda child: child.name == "provenance"):
                 shutil.move(child, out / child.name)

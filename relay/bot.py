@@ -1,14 +1,15 @@
 """What a bot is: a function from a turn to its outcome, registered under `relay.bots` with its role as the name."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 from threading import Event
 
 from relay.blobs import Blobs
 from relay.errors import BadInput
-from relay.events import Handoff, Outcome
+from relay.events import Handoff, ModelCalled, Outcome, Probed
+from relay.records import Call
 from relay.settings import Settings
 from relay.state import State
 from relay.trees import Tree
@@ -31,6 +32,10 @@ class Turn:
     """Set when the turn's outcome is no longer wanted."""
     say: Callable[[str], None]
     """Shows a line of progress, off the log."""
+    record: Callable[[ModelCalled | Probed], None]
+    """Puts costly work on the log at once, so that a later try at this turn need not repeat it."""
+    calls: list[Call] = field(default_factory=list)
+    """The model calls made in this turn, which `state` is too old to have."""
 
     def tree(self, ref: str | None = None) -> Tree:
         return Tree.load(self.blobs, ref)

@@ -1,34 +1,46 @@
 """Starts runs and sees them through."""
 
+import os
 import uuid
 from collections.abc import Generator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from datetime import date
 from pathlib import Path
 from time import sleep
 
 from relay import events as ev
-from relay.artifact import LOG, check_free, write_artifact
+from relay.artifact import check_free, holds, write_artifact
 from relay.bot import load_bots
 from relay.errors import BadInput
+from relay.fold import Rejected
 from relay.inputs.source import name_of, pin_data, snapshot
 from relay.inputs.tasks import parse_tasks
 from relay.journal import Journal
-from relay.records import Options
+from relay.models.base import KEYS, split_name
+from relay.records import Change, Options, Source
 from relay.report import Report, report
 from relay.sandbox import open_sandbox
-from relay.settings import Settings
-from relay.state import Rejected, State
+from relay.settings import Settings, load
+from relay.state import State
 from relay.store import open_store
+from relay.trees import Tree
 from relay.worker import Worker
 
 MAX_TASKS_FILE = 20 << 20
+FREEZE = ev.Handoff(to="intake", step="freeze", note="The inputs are stored. Freeze the tasks.")
 
 
 class Client:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.store = open_store(settings)
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or load()
+        self.store = open_store(self.settings)
         self.journal = Journal(self.store)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.store.close()
 
     def submit(
         self,
@@ -36,34 +48,78 @@ class Client:
         options: Options,
         *,
         tasks: Path | None = None,
+        paper: str | None = None,
         data: Path | None = None,
         ref: str | None = None,
         out: Path | None = None,
+        run: str | None = None,
+        thread: dict[str, str] | None = None,
     ) -> str:
         """Check and upload the inputs, and hand the baton to intake. Bad input raises before any run exists."""
         content = self.read_tasks(tasks) if tasks else None
         folder = Path(source).resolve()
-        if out:
-            out = out.resolve()
-            check_free(out)
-            if folder.is_dir() and out.is_relative_to(folder):
-                raise BadInput(f"{out} is inside the source, which is never written to. Give --out a folder elsewhere.")
-        if options.sandbox == "docker" or not self.settings.nats_url:
-            open_sandbox(options.sandbox, self.settings)
+        if out and folder.is_dir() and out.resolve().is_relative_to(folder):
+            raise BadInput(f"{out} is inside the source, which is never written to. Give --out a folder elsewhere.")
+        self.check(options, out)
         blobs = self.store.blobs
         started = ev.RunStarted(
+            paper=self.read_paper(paper, options, needs_tasks=not tasks) if paper else None,
             data=pin_data(data, blobs) if data else None,
-            source=snapshot(source, ref, blobs, self.settings),
+            source=snapshot(source, ref, blobs, self.settings, with_history=bool(options.models)),
             tasks_file=blobs.put(content) if content else None,
             tasks_name=tasks.name if tasks else "",
             options=options,
-            handoffs=(ev.Handoff(to="intake", step="freeze", note="The inputs are stored. Freeze the tasks."),),
+            thread=thread,
+            handoffs=(FREEZE,),
         )
-        run = uuid.uuid4().hex[:12]
         inside = folder.is_dir() and Path.cwd().is_relative_to(folder)
-        self.note_out(run, out or new_folder(folder.parent if inside else Path.cwd(), name_of(source)))
+        return self.begin(started, out or new_folder(folder.parent if inside else Path.cwd(), name_of(source)), run)
+
+    def submit_paper(self, paper: str, options: Options) -> str:
+        """A run that ends when its tasks are frozen, so that a model's reading of a paper is on record too."""
+        self.check_keys(options)
+        name = Path(paper).name
+        source = Source(
+            name=name, origin=name, tree=Tree(self.store.blobs).save(), dated=date.today(), dated_by="nothing"
+        )
+        started = ev.RunStarted(
+            source=source, paper=self.read_paper(paper, options, True), options=options, handoffs=(FREEZE,)
+        )
+        return self.begin(started, None)
+
+    def reproduce(
+        self,
+        artifact: Path,
+        options: Options,
+        *,
+        data: Path | None = None,
+        out: Path | None = None,
+        key: str | None = None,
+    ) -> str:
+        from relay.reproduction import start_from
+
+        self.check(options, out)
+        return self.begin(start_from(artifact.resolve(), options, data, key, self.store.blobs), out)
+
+    def begin(self, started: ev.RunStarted, out: Path | None, run: str | None = None) -> str:
+        run = run or new_id()
+        if out:
+            self.note_out(run, out.resolve())
         self.journal.append(run, ev.USER, started)
         return run
+
+    def check(self, options: Options, out: Path | None) -> None:
+        if out:
+            check_free(out.resolve())
+        if not self.settings.nats_url:  # otherwise it is the bots' machines that need these
+            open_sandbox(options.sandbox, self.settings)
+        self.check_keys(options)
+
+    def check_keys(self, options: Options) -> None:
+        for model in () if self.settings.nats_url else options.models.values():
+            names = KEYS[split_name(model)[0]]
+            if not any(map(os.environ.get, names)):
+                raise BadInput(f"{model} needs an API key. Set {names[0]}, or leave out --model to go by rules alone.")
 
     def read_tasks(self, path: Path) -> bytes:
         try:
@@ -78,13 +134,22 @@ class Client:
         parse_tasks(content, path.name, self.settings.max_tasks)
         return content
 
+    def read_paper(self, given: str, options: Options, needs_tasks: bool) -> str:
+        from relay.papers.claims import tasks_in
+        from relay.papers.loading import load_paper
+
+        paper = load_paper(given, self.settings)
+        if needs_tasks and not options.model_for("intake"):
+            tasks_in(paper, options.method, self.settings.max_tasks)
+        return self.store.blobs.put(paper.model_dump_json().encode())
+
     def follow(self, run: str, jobs: int = 1) -> Generator[State, None, None]:
-        """The run's state, ten times a second until it ends. With the embedded store, this also hosts the bots."""
+        """The run's state, ten times a second until it ends or waits. With the embedded store, this hosts the bots."""
         worker = Worker(self.journal, load_bots(), self.settings, run)
         with ThreadPoolExecutor(jobs) as pool:
             threads = [] if self.settings.nats_url else [pool.submit(worker.serve) for _ in range(jobs)]
             try:
-                while (state := self.journal.state(run)).open:
+                while (state := self.journal.state(run)).status == "running":
                     yield state
                     if not threads:
                         sleep(0.1)
@@ -94,6 +159,20 @@ class Client:
             finally:
                 worker.stop.set()
 
+    def wait(self, run: str, jobs: int = 1) -> Report:
+        """See the run through, and write its artifact."""
+        for _ in self.follow(run, jobs):
+            pass
+        return self.deliver(run)
+
+    def change(self, run: str, change: Change, basis: int | None = None) -> State:
+        if self.journal.state(run).request.original:
+            raise BadInput(f"Run {run} reproduces an artifact as it is, and takes no changes.")
+        try:
+            return self.journal.append(run, ev.USER, ev.RunChanged(change=change, basis=basis))
+        except Rejected as error:
+            raise BadInput(f"Run {run} cannot take that: {error}. Nothing was changed.") from None
+
     def cancel(self, run: str) -> None:
         try:
             self.journal.append(run, ev.USER, ev.RunCancelled())
@@ -102,12 +181,11 @@ class Client:
                 raise BadInput(f"Run {run} has finished, so there is nothing to cancel.") from None
 
     def deliver(self, run: str) -> Report:
-        """Write the artifact of a finished run."""
-        state = self.journal.state(run)
-        if state.status == "finished":
-            out = self.noted_out(run)
-            # The folder may have been taken while the run went on, and that must not cost the result.
-            if out is None or (out.exists() and not self.holds(out, run) and (out.is_file() or any(out.iterdir()))):
+        """Write the artifact of a finished run. A reproduction has one only if a folder was named."""
+        state, out = self.journal.state(run), self.noted_out(run)
+        if state.status == "finished" and (out or state.guide) and not (out and holds(out, state)):
+            # The folder may have been taken meanwhile, or hold an earlier artifact; neither must cost the result.
+            if out is None or (out.exists() and (out.is_file() or any(out.iterdir()))):
                 out = new_folder(out.parent if out else Path.cwd(), state.request.source.name)
                 self.note_out(run, out)
             write_artifact(self.journal, state, out)
@@ -115,13 +193,7 @@ class Client:
 
     def report(self, state: State) -> Report:
         out = self.noted_out(state.run)
-        return report(state, str(out) if out and not state.open and self.holds(out, state.run) else None)
-
-    def holds(self, folder: Path, run: str) -> bool:
-        if not (folder / LOG).is_file():
-            return False
-        with (folder / LOG).open("rb") as log:
-            return f'"subject":"{run}"'.encode() in log.readline()
+        return report(state, str(out) if out and not state.open and holds(out, state) else None)
 
     # Where the artifact goes is this machine's business, so it stays out of the log, which travels.
     def note_out(self, run: str, out: Path) -> None:
@@ -131,6 +203,10 @@ class Client:
     def noted_out(self, run: str) -> Path | None:
         note = self.settings.home / "out" / run
         return Path(note.read_text(errors="surrogateescape")) if note.is_file() else None
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 def new_folder(parent: Path, source_name: str) -> Path:

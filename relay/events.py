@@ -10,6 +10,8 @@ from relay.records import (
     Audit,
     BlobRef,
     Block,
+    Call,
+    Change,
     Data,
     Environment,
     Execution,
@@ -17,9 +19,11 @@ from relay.records import (
     Finding,
     Name,
     Options,
+    Original,
     Published,
     Record,
     Repair,
+    Request,
     Source,
     Task,
     TreeRef,
@@ -63,6 +67,11 @@ class Handoff(Record):
     """Not ready until every handoff that does not wait is done."""
 
 
+def scoring(experiment: str, repetition: int) -> Handoff:
+    note = f"Score {experiment}, repetition {repetition}."
+    return Handoff(to="runner", step="score", experiment=experiment, repetition=repetition, note=note)
+
+
 class Payload(Record):
     type: ClassVar[str]
     owner: ClassVar[str | None] = None
@@ -75,7 +84,13 @@ class RunStarted(Payload):
     source: Source
     tasks_file: BlobRef | None = None
     tasks_name: str = ""
+    paper: BlobRef | None = None
+    """The paper's text and tables, as JSON."""
     data: Data | None = None
+    original: Original | None = None
+    """Set in a reproduction."""
+    thread: dict[str, str] | None = None
+    """The chat thread that asked for it."""
     options: Options = Field(default_factory=Options)
     handoffs: tuple[Handoff, ...]
 
@@ -83,6 +98,44 @@ class RunStarted(Payload):
 class RunCancelled(Payload):
     type = "relay.run.cancelled.v1"
     owner = USER
+
+
+class RunChanged(Payload):
+    """A person's edits, answer or approval. Once no bot is at work, intake gets the baton to pass them on."""
+
+    type = "relay.run.changed.v1"
+    owner = USER
+    change: Change
+    basis: int | None = None
+    """If set, the event that it was made from, since when nothing may have happened."""
+
+
+class RunForked(Payload):
+    """The events before this one are a copy of another run's."""
+
+    type = "relay.run.forked.v1"
+    owner = USER
+    parent: Name
+    head: str
+    """Of the parent, at the event before this."""
+    attempts: int
+    """The runs of this family that existed then."""
+    options: Options
+
+
+class ModelCalled(Payload):
+    """Within a turn, so that a crash loses no answer that was paid for."""
+
+    type = "relay.model.called.v1"
+    call: Call
+
+
+class Probed(Payload):
+    """Within a turn."""
+
+    type = "relay.experiment.probed.v1"
+    owner = "auditor"
+    execution: Execution
 
 
 class TurnClaimed(Payload):
@@ -108,6 +161,9 @@ class Outcome(Payload):
     handoffs: tuple[Handoff, ...] = ()
     blocks: tuple[Block, ...] = ()
     ambiguities: tuple[Ambiguity, ...] = ()
+    requests: tuple[Request, ...] = ()
+    outage: str | None = None
+    """Why the turn had to do without its model."""
 
 
 class TurnPassed(Outcome):
@@ -128,6 +184,14 @@ class TasksFrozen(Outcome):
     tasks: tuple[Task, ...]
     published: dict[str, Published] = {}
     licence: str | None = None
+
+
+class TasksAmended(Outcome):
+    type = "relay.tasks.amended.v1"
+    owner = "intake"
+    tasks: tuple[Task, ...] = ()
+    """Those that are now run or read in another way. What a task measures never changes."""
+    retried: tuple[str, ...] = ()
 
 
 class Planned(Outcome):
@@ -171,7 +235,6 @@ class Audited(Outcome):
     type = "relay.values.audited.v1"
     owner = "auditor"
     audits: dict[str, Audit]
-    probes: tuple[Execution, ...] = ()
 
 
 class Distilled(Outcome):
@@ -193,9 +256,16 @@ class Sealed(Outcome):
     type = "relay.artifact.sealed.v1"
     owner = "packager"
     tree: TreeRef
-    """Every file of the artifact by hash, except the log."""
-    manifest: str
-    """The SHA-256 of `relay.json`, which lists the other files, so that an artifact can be checked with no store."""
+    files: dict[str, str]
+    """Every file and link of the artifact by its SHA-256, except the log and the attestation."""
+
+
+class Signed(Outcome):
+    type = "relay.artifact.signed.v1"
+    owner = "packager"
+    envelope: BlobRef
+    signer: str
+    """The key's fingerprint."""
 
 
 PAYLOADS: dict[str, type[Payload]] = {

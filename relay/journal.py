@@ -8,8 +8,9 @@ from threading import Lock
 
 from relay.chain import Link, link, sha256, verify
 from relay.errors import BadInput
-from relay.events import Event, Payload
-from relay.state import State, fold, step
+from relay.events import USER, Event, Payload
+from relay.fold import fold, step
+from relay.state import State
 from relay.store.base import Conflict, Store
 
 REMEMBERED = 256
@@ -77,6 +78,6 @@ class Journal:
             self.remember(after)
             waiting = before.ready
             for key, turn in after.ready.items():
-                if key not in waiting:
+                if key not in waiting and turn.handoff.to != USER:
                     self.store.offer(turn.handoff.to, run, key)
             return after

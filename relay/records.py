@@ -1,5 +1,6 @@
 """The values that events carry. A new field needs a default, so that old logs load."""
 
+import hashlib
 from datetime import date, datetime
 from typing import Annotated, Literal
 
@@ -28,6 +29,18 @@ class Options(Record):
     """Forbids the unscored run that may download data."""
     patches_only: bool = False
     """The artifact holds patches in place of the source."""
+    models: dict[str, str] = {}
+    """By role, or under `default` for the other roles. With none, no model is called."""
+    budget_usd: float = Field(default=5, ge=0)
+    method: str | None = None
+    """The label of the rows to take from the paper's tables."""
+    ask: bool = False
+    """The run waits for answers, and does not just block the tasks that need one."""
+    strict: bool = False
+    """A reproduction must fall in the 80% interval, not the 95% one."""
+
+    def model_for(self, role: str) -> str | None:
+        return self.models.get(role) or self.models.get("default")
 
 
 class Source(Record):
@@ -41,6 +54,8 @@ class Source(Record):
     commit: str | None = None
     left_out: dict[str, str] = {}
     """Path to reason."""
+    history: BlobRef | None = None
+    """The latest commits to the code and its documents, as patches."""
 
 
 class Data(Record):
@@ -67,6 +82,8 @@ class Task(Record):
     printed_as: Literal["%", "fraction"] | None = None
     seeds: int = Field(default=1, ge=1, le=1000)
     statistic: Statistic = "mean"
+    settings: str | None = None
+    """What the paper says of how this value was made."""
 
 
 class Published(Record):
@@ -75,6 +92,8 @@ class Published(Record):
     value: float
     step: float
     """The worth of the last printed digit."""
+    doubt: str | None = None
+    """Set if a model cited it and the paper's text does not have it."""
 
 
 class Rule(Record):
@@ -184,6 +203,21 @@ class Repair(Record):
     settings: tuple[Setting, ...] = ()
     doubt: str | None = None
     """Why this might change what is measured."""
+    author: str | None = None
+    """The model or person who wrote it; none for a rule."""
+
+    @property
+    def id(self) -> str:
+        return "patch-" + hashlib.sha256(f"{self.diff}{self.symptom}{self.reason}".encode()).hexdigest()[:6]
+
+
+class Request(Record):
+    """A change to the code that another bot asks of the repairer, though nothing has crashed."""
+
+    experiment: str
+    problem: str
+    optional: bool = False
+    """The tasks can go on if the repairer finds nothing to change."""
 
 
 class Place(Record):
@@ -226,6 +260,10 @@ class Execution(Record):
     evidence: TreeRef
     """The logs, and the result files that the execution wrote."""
     written: dict[str, Written] = {}
+    read: tuple[str, ...] | None = None
+    """The files of `src/` that it read; none where the file system does not tell."""
+    probe: str | None = None
+    """What a probe changed."""
     observations: dict[str, Observation] = {}
     downloads: dict[str, Download] = {}
     """What a run with the network fetched, by URL."""
@@ -234,11 +272,22 @@ class Execution(Record):
     failure: Failure | None = None
 
 
+class Question(Record):
+    text: str
+    fills: Literal["command", "pattern", "data", "budget"]
+    """What an answer in free text is taken as."""
+    choices: dict[str, dict[str, str]] = {}
+    """Each label, and the fields that the task gets if it is chosen."""
+
+
 class Block(Record):
     task: str
     verdict: Literal["blocked", "limited"] = "blocked"
     reason: str
     next_step: str
+    retry: bool = False
+    """A model could not be asked, so a later try may do better."""
+    question: Question | None = None
 
 
 class Ambiguity(Record):
@@ -261,6 +310,11 @@ class Lead(Record):
     place: str
     detail: str
     disposition: Literal["refuted", "uncertain", "upheld"]
+    effect: str = ""
+    """On the value, as far as it was shown."""
+    probes: tuple[str, ...] = ()
+    patch: str | None = None
+    """The repair that it is about, which someone other than its author may approve."""
 
 
 class Audit(Record):
@@ -273,7 +327,78 @@ class Audit(Record):
 
     @property
     def reason(self) -> str:
-        return " ".join(f"{lead.place}: {lead.detail}" for lead in self.leads if lead.disposition != "refuted")
+        return " ".join(
+            f"{lead.place}: {lead.detail} {lead.effect}".strip() for lead in self.leads if lead.disposition != "refuted"
+        )
+
+
+class Tokens(Record):
+    input: int = 0
+    """All of the prompt, cached or not."""
+    output: int = 0
+    """Thinking included."""
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class Call(Record):
+    """One request to a model."""
+
+    role: str
+    purpose: str
+    conversation: str
+    """A digest of the model, the brief and the components: the same one is continued, never begun again."""
+    model: str
+    stop: Literal["done", "paused", "cut", "garbled", "refused", "full", "failed"]
+    detail: str = ""
+    tokens: Tokens = Tokens()
+    cost_usd: float | None
+    """None if the price is not known."""
+    transcript: BlobRef
+    """JSON: what was `sent` since the call before, and the `reply`."""
+
+
+class Change(Record):
+    """What a person or an outside agent brings to a run."""
+
+    kind: Literal["resume", "give", "answer", "approve"]
+    author: str
+    reason: str
+    retried: tuple[str, ...] = ()
+    """Blocked tasks to try again."""
+    fields: dict[str, dict[str, str]] = {}
+    """For a task, how to run it or read it."""
+    files: TreeRef | None = None
+    """Changed and new files of the source."""
+    removed: tuple[str, ...] = ()
+    commands: dict[str, str] = {}
+    """By experiment."""
+    rules: dict[str, Rule] = {}
+    packages: tuple[str, ...] = ()
+    notes: str = ""
+    """For the guide."""
+    question: str | None = None
+    approves: tuple[str, ...] = ()
+    budget_usd: float | None = None
+    data: Data | None = None
+
+
+class Original(Record):
+    """All that a reproduction takes from an artifact."""
+
+    run: Name
+    head: str
+    """Of the sealed log."""
+    signer: str
+    tasks: tuple[Task, ...]
+    published: dict[str, Published]
+    values: dict[str, tuple[float, ...]]
+    experiments: tuple[Experiment, ...]
+    launchers: TreeRef
+    environment: Environment
+    repairs: tuple[Repair, ...]
+    approved: dict[str, str]
+    blocks: tuple[Block, ...]
 
 
 UNNAMED = Task(id="main", metric="whatever the main command reports")

@@ -1,11 +1,12 @@
 """What a run amounts to: a verdict on each task, derived from the state."""
 
 import statistics
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
 from relay import verdict
-from relay.records import Execution, Record, Task
+from relay.records import Call, Execution, Lead, Record, Task
 from relay.state import State
 
 Verdict = Literal["reproduced", "inconclusive", "mismatch", "blocked", "limited", "invalid", "measured"]
@@ -31,6 +32,33 @@ class TaskReport(Record):
     audit: Literal["valid", "uncertain", "invalid"] | None = None
     reason: str | None = None
     next_step: str | None = None
+    findings: tuple[Lead, ...] = ()
+    agrees: bool | None = None
+    """In a reproduction: the mean lies in the original's interval, and the audit is valid."""
+    original_interval: tuple[float, float] | None = None
+
+
+class OpenQuestion(Record):
+    id: str
+    text: str
+    choices: list[str]
+    tasks: tuple[str, ...]
+
+
+class Spending(Record):
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+
+
+class Pooled(Record):
+    id: str
+    runs: list[str]
+    values: list[float]
+    mean: float
+    interval: tuple[float, float]
+    verdict: str
 
 
 class Report(Record):
@@ -41,13 +69,25 @@ class Report(Record):
     artifact: str | None = None
     head: str
     events: int
-    cost_usd: float = 0.0
+    cost_usd: float | None = 0.0
+    """None if a model's price is not known."""
+    cost_by_bot: dict[str, Spending] = {}
+    notices: list[str] = []
+    questions: list[OpenQuestion] = []
+    original: str | None = None
+    """The run that this one reproduces."""
+    parent: str | None = None
+    earlier_attempts: int = 0
+    """For a fork: the runs of its family that came before it."""
     tasks: list[TaskReport]
     failed_checks: list[str]
+    pooled: list[Pooled] = []
 
     @property
     def all_well(self) -> bool:
-        good = all(task.verdict in ("reproduced", "measured") for task in self.tasks)
+        good = bool(self.tasks) and all(
+            task.agrees if self.original else task.verdict in ("reproduced", "measured") for task in self.tasks
+        )
         return self.status == "finished" and good and not self.failed_checks
 
 
@@ -64,6 +104,19 @@ def report(state: State, artifact: str | None = None) -> Report:
         artifact=artifact,
         head=state.head,
         events=state.seq,
+        cost_usd=spending(state.calls).cost_usd,
+        cost_by_bot={
+            role: spending([each for each in state.calls if each.role == role])
+            for role in dict.fromkeys(each.role for each in state.calls)
+        },
+        notices=list(dict.fromkeys(state.outages)),
+        questions=[
+            OpenQuestion(id=name, text=question.text, choices=list(question.choices), tasks=tasks)
+            for name, (question, tasks) in state.unanswered.items()
+        ],
+        original=state.request.original.run if state.request.original else None,
+        parent=state.fork.parent if state.fork else None,
+        earlier_attempts=state.fork.attempts if state.fork else 0,
         tasks=[
             task_report(state, task, homes.get(task.id), scored.get(homes.get(task.id, ""), []))
             for task in state.tasks.values()
@@ -72,10 +125,24 @@ def report(state: State, artifact: str | None = None) -> Report:
     )
 
 
+def spending(calls: Sequence[Call]) -> Spending:
+    known = [call.cost_usd for call in calls if call.cost_usd is not None]
+    return Spending(
+        calls=len(calls),
+        input_tokens=sum(call.tokens.input for call in calls),
+        output_tokens=sum(call.tokens.output for call in calls),
+        cost_usd=round(sum(known), 6) if len(known) == len(calls) else None,
+    )
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
 def task_report(state: State, task: Task, experiment: str | None, runs: list[Execution]) -> TaskReport:
     values = [run.observations[task.id].value for run in runs if task.id in run.observations]
     published, audit = state.published.get(task.id), state.audits.get(task.id)
-    fields: dict[str, Any] = {"audit": audit.result if audit else None}
+    fields: dict[str, Any] = {"audit": audit.result, "findings": audit.leads} if audit else {}
     if values:
         mean, bounds = statistics.mean(values), verdict.interval(values)
         steady = "stable" if verdict.variability(values, published.value if published else mean) <= 10 else "variable"
@@ -83,7 +150,15 @@ def task_report(state: State, task: Task, experiment: str | None, runs: list[Exe
         fields["interval"] = tuple(float(f"{bound:.12g}") for bound in bounds)
         if published:
             fields["category"] = steady if verdict.inside(published.value, bounds) else "outside"
-    fields["verdict"], fields["reason"], fields["next_step"] = settle(state, task, values)
+    fields["verdict"], fields["reason"], fields["next_step"] = settle(state, task, values, runs)
+    if original := state.request.original:
+        recorded = original.values.get(task.id)
+        earlier = verdict.interval(recorded, 0.8 if state.request.options.strict else 0.95) if recorded else None
+        whole = len(values) == state.request.options.repeats and audit is not None and audit.result == "valid"
+        fields["original_interval"] = earlier
+        fields["agrees"] = (
+            bool(earlier and whole and verdict.inside(fields["mean"], earlier)) if fields["verdict"] else None
+        )
     if fields["verdict"] in ("blocked", "limited"):
         fields["category"] = fields["verdict"]
     return TaskReport(
@@ -98,16 +173,20 @@ def task_report(state: State, task: Task, experiment: str | None, runs: list[Exe
     )
 
 
-def settle(state: State, task: Task, values: list[float]) -> tuple[Verdict | None, str | None, str | None]:
+def settle(
+    state: State, task: Task, values: list[float], runs: list[Execution]
+) -> tuple[Verdict | None, str | None, str | None]:
     """The verdict, its reason and the next step. Nothing is `reproduced` without every repetition and a clean audit."""
     published, audit, block = state.published.get(task.id), state.audits.get(task.id), state.blocks.get(task.id)
     if audit and audit.result == "invalid":
         return "invalid", audit.reason, "Look at the place named: the value is not a fresh measurement."
     if block:
         return block.verdict, block.reason, block.next_step
-    if not audit and state.status == "running":
+    if not audit and state.open:
         return None, None, None
     repeats = state.request.options.repeats
+    if failure := next((run.failure for run in runs if run.failure), None):
+        return failure.verdict, failure.message, failure.next_step
     if len(values) < repeats:
         return "blocked", f"The run ended with {len(values)} of {repeats} values.", "Start a new run."
     if published and verdict.off_by_a_hundred(statistics.mean(values), published.value):
@@ -119,7 +198,14 @@ def settle(state: State, task: Task, values: list[float]) -> tuple[Verdict | Non
     judged = verdict.judge(values, published) if published else None
     if (not audit or audit.result == "uncertain") and not (judged and judged.verdict == "mismatch"):
         doubt = f"The audit is uncertain. {audit.reason}" if audit else "The values were not audited."
-        return "inconclusive", doubt, "Settle the doubt named, then start a new run."
+        patch = next(
+            (each.patch for each in (audit.leads if audit else ()) if each.patch and each.disposition == "uncertain"),
+            None,
+        )
+        approve = f"Someone other than its author can read the patch, then run `relay approve RUN {patch}`."
+        return "inconclusive", doubt, approve if patch else "Settle the doubt named, then start a new run."
+    if published and published.doubt:
+        return "inconclusive", published.doubt, "Check the value against the paper, and give it in a tasks file."
     return judged or ("measured", None, None)
 
 
@@ -137,4 +223,4 @@ def cells(task: TaskReport) -> dict[str, str]:
         "Interval": f"{low:.4g} to {high:.4g}{unknown}" if task.interval else "-",
         "Audit": task.audit or "-",
         "Verdict": task.verdict or "pending",
-    }
+    } | ({} if task.agrees is None else {"Agrees": "yes" if task.agrees else "no"})

@@ -1,18 +1,26 @@
-"""The fold: a run's state is a pure function of its events."""
+"""What is known about a run after some of its events."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ValidationError
-
 from relay import events as ev
-from relay.chain import Link, sha256
-from relay.records import Ambiguity, Audit, Block, Environment, Execution, Experiment, Published, Repair, Task
-
-
-class Rejected(Exception):
-    """The event breaks a rule of the relay."""
+from relay.chain import sha256
+from relay.records import (
+    Ambiguity,
+    Audit,
+    Block,
+    Call,
+    Change,
+    Environment,
+    Execution,
+    Experiment,
+    Published,
+    Question,
+    Repair,
+    Request,
+    Task,
+)
 
 
 @dataclass(frozen=True)
@@ -53,12 +61,53 @@ class State:
     package: ev.Packaged | None = None
     seal: ev.Sealed | None = None
     sealed_at: int = 0
+    sealed_head: str = ""
+    signature: ev.Signed | None = None
+    discovered: dict[str, Execution] = field(default_factory=dict)
+    """For an experiment, the full unscored run whose output still shows what it prints."""
+    requests: tuple[Request, ...] = ()
+    calls: tuple[Call, ...] = ()
+    outages: tuple[str, ...] = ()
+    questions: dict[str, tuple[Question, tuple[str, ...]]] = field(default_factory=dict)
+    """By id, each with its tasks."""
+    changes: tuple[Change, ...] = ()
+    adopted: tuple[int, int] = (0, 0)
+    """The span of the changes that intake passed on last."""
+    amended: frozenset[str] = frozenset()
+    """Tasks to plan afresh."""
+    tries_from: int = 0
+    """The number of executions when the run was last taken up again."""
+    revision: int = 0
+    """The last event that a bot or a person added. Chat's own notes do not count."""
+    fork: ev.RunForked | None = None
     faults: tuple[str, ...] = ()
     """Turns that were given up, and events that were rejected."""
 
     @property
-    def status(self) -> Literal["running", "finished", "cancelled"]:
-        return "cancelled" if self.cancelled else "running" if self.open else "finished"
+    def status(self) -> Literal["running", "waiting", "finished", "cancelled"]:
+        if self.cancelled or not self.open:
+            return "cancelled" if self.cancelled else "finished"
+        return "waiting" if all(turn.handoff.to == ev.USER for turn in self.open.values()) else "running"
+
+    @property
+    def adopting(self) -> tuple[Change, ...]:
+        return self.changes[slice(*self.adopted)]
+
+    @property
+    def unanswered(self) -> dict[str, tuple[Question, tuple[str, ...]]]:
+        answered = {change.question for change in self.changes}
+        return {
+            name: (question, tasks)
+            for name, (question, tasks) in self.questions.items()
+            if name not in answered
+            and any(task in self.blocks and self.blocks[task].question == question for task in tasks)
+        }
+
+    @property
+    def approved(self) -> dict[str, str]:
+        """A patch's id to whoever approved it."""
+        inherited = self.request.original.approved if self.request.original else {}
+        return inherited | {patch: change.author for change in self.changes for patch in change.approves}
 
     @property
     def ready(self) -> dict[str, Open]:
@@ -104,111 +153,7 @@ class State:
         return found
 
     def blind(self) -> "State":
-        return replace(self, published={}, start=self.request.model_copy(update={"tasks_file": None}))
-
-
-def fold(state: State, link: Link) -> State:
-    """The state after one more event. An event that breaks the rules stays on record and changes nothing."""
-    try:
-        return step(state, link)
-    except Rejected as error:
-        fault = f"Event {link.event.seq} was rejected: {error}."
-        return replace(state, seq=link.event.seq, head=link.digest, faults=(*state.faults, fault))
-
-
-def step(state: State, link: Link) -> State:
-    """Like `fold`, but raises `Rejected`, so that a writer finds out before it appends."""
-    event = link.event
-    state = replace(state, seq=event.seq, head=link.digest)
-    turn = next((key for key, each in state.open.items() if each.claim and each.claim == event.cause), None)
-    # A type from a later version or another bot is skipped, but the turn that it ends must still pass the baton.
-    kind = ev.PAYLOADS.get(event.type, ev.TurnPassed if turn and "handoffs" in event.data else None)
-    if kind is None:
-        return state
-    try:
-        data = kind.model_validate(event.data)
-    except ValidationError as error:
-        raise Rejected(f"its data is no {event.type} ({error.errors()[0]['msg']})") from None
-    if data.owner not in (None, event.source):
-        raise Rejected(f"only the {data.owner} may append {event.type}")
-
-    match data:
-        case ev.RunStarted():
-            if event.seq != 1:
-                raise Rejected("the run has started already")
-            return replace(
-                state, start=data, began=event.time, code=data.source.tree, open=opened(event, data.handoffs)
-            )
-        case ev.RunCancelled():
-            if not state.open:
-                raise Rejected(f"the run is {state.status}")
-            return replace(state, cancelled=True, open={})
-        case ev.TurnClaimed():
-            return claimed(state, event, data)
-
-    if turn is None or state.open[turn].handoff.to != event.source:
-        raise Rejected("its author does not hold the turn")
-    if isinstance(data, ev.TurnReleased):
-        held = state.open[turn]
-        errors = (*held.errors, data.reason) if data.traceback else held.errors
-        return replace(state, open=state.open | {turn: replace(held, claim=None, errors=errors)})
-    assert isinstance(data, ev.Outcome)
-    return replace(
-        changed(state, data),
-        open={key: each for key, each in state.open.items() if key != turn} | opened(event, data.handoffs),
-        blocks={block.task: block for block in data.blocks} | state.blocks,
-        ambiguities=state.ambiguities + data.ambiguities,
-    )
-
-
-def opened(event: ev.Event, handoffs: tuple[ev.Handoff, ...]) -> dict[str, Open]:
-    return {f"{event.seq}.{index}": Open(handoff) for index, handoff in enumerate(handoffs)}
-
-
-def claimed(state: State, event: ev.Event, data: ev.TurnClaimed) -> State:
-    key = event.cause or ""
-    turn = state.ready.get(key)
-    if turn is None or turn.handoff.to != event.source:
-        raise Rejected(f"no handoff {key} is ready for the {event.source}")
-    if turn.claim != data.replaces:
-        raise Rejected("another worker claimed the turn first")
-    return replace(state, open=state.open | {key: replace(turn, claim=event.id, deaths=turn.deaths + bool(turn.claim))})
-
-
-def changed(state: State, data: ev.Outcome) -> State:
-    """The change that an outcome makes to its owner's component."""
-    match data:
-        case ev.TasksFrozen():
-            if state.published or any(run.purpose == "scored" for run in state.executions):
-                raise Rejected("the tasks are frozen")
-            tasks = {task.id: task for task in data.tasks}
-            return replace(state, tasks=tasks, published=data.published, licence=data.licence)
-        case ev.Planned():
-            return replace(state, plan=data)
-        case ev.EnvironmentBuilt():
-            return replace(state, environments=(*state.environments, data.environment))
-        case ev.CodeRepaired():
-            return replace(state, code=data.tree, repairs=(*state.repairs, data.repair))
-        case ev.Executed(execution=run):
-            if run.purpose != "scored" and run.observations:
-                raise Rejected("only a scored run has values")
-            if run.purpose == "scored" and any(
-                (old.purpose, old.inputs, old.repetition) == ("scored", run.inputs, run.repetition)
-                for old in state.executions
-            ):
-                raise Rejected("that repetition is on record already")
-            # An audit speaks only for the evidence that it saw.
-            return replace(state, executions=(*state.executions, run), audits={})
-        case ev.Reviewed():
-            return replace(state, reviews=(*state.reviews, data))
-        case ev.Audited():
-            return replace(state, audits=data.audits, probes=state.probes + data.probes)
-        case ev.Distilled():
-            return replace(state, guide=data.tree)
-        case ev.Packaged():
-            return replace(state, package=data)
-        case ev.Sealed():
-            return replace(state, seal=data, sealed_at=state.seq)
-        case ev.TurnAbandoned():
-            return replace(state, faults=(*state.faults, data.summary))
-    return state
+        original = self.request.original and self.request.original.model_copy(update={"published": {}, "values": {}})
+        return replace(
+            self, published={}, start=self.request.model_copy(update={"tasks_file": None, "original": original})
+        )

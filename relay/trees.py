@@ -26,6 +26,11 @@ class Entry(NamedTuple):
     blob: str
     offset: int
 
+    @property
+    def digest(self) -> str:
+        """As a seal lists it. A folder has none."""
+        return {"link": f"link:{self.sha256}", "folder": ""}.get(self.kind, self.sha256)
+
 
 class Tree:
     def __init__(self, blobs: Blobs, entries: Mapping[str, Entry] | None = None) -> None:
@@ -51,7 +56,7 @@ class Tree:
         listing = json.dumps(self.entries, sort_keys=True, separators=(",", ":"))
         return "tree:" + digest_of(self.blobs.put(listing.encode()))
 
-    def __contains__(self, path: str) -> bool:
+    def __contains__(self, path: object) -> bool:
         return path in self.entries
 
     def __or__(self, other: "Tree") -> "Tree":

@@ -6,16 +6,18 @@ import traceback
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from threading import Event, Thread
 
 from relay import events as ev
 from relay.bot import BLIND, Bot, Turn
 from relay.errors import DISK_FULL, Corrupt, Unavailable, is_disk_full
+from relay.fold import Rejected
 from relay.journal import Journal
 from relay.records import Block
 from relay.scratch import scratch
 from relay.settings import Settings
-from relay.state import Open, Rejected, State
+from relay.state import State
 from relay.store.base import Baton
 from relay.text import one_line
 
@@ -85,11 +87,15 @@ class Worker:
             log.info("run %s: %s takes %r", run, role, turn.handoff.step)
             with self.heartbeat(baton, claim) as unwanted:
                 try:
-                    self.record(baton, role, claim, self.play(state, state.open[baton.handoff], unwanted))
+                    outcome = self.play(baton, state, claim, unwanted)
+                    if not isinstance(outcome, ev.Outcome):
+                        raise TypeError("a bot must return an outcome")
+                    self.record(baton, role, claim, outcome)
                 except Exception as error:
                     self.release(baton, role, claim, error, unwanted.is_set())
 
-    def play(self, state: State, turn: Open, unwanted: Event) -> ev.Outcome:
+    def play(self, baton: Baton, state: State, claim: str, unwanted: Event) -> ev.Outcome:
+        turn = state.open[baton.handoff]
         handoff = turn.handoff
         if len(turn.errors) >= MAX_ERRORS:
             return give_up(state, handoff, f"failed {MAX_ERRORS} times ({turn.errors[-1]})")
@@ -101,12 +107,15 @@ class Worker:
             def say(line: str) -> None:
                 self.store.say(state.run, one_line(line))
 
-            return self.bots[handoff.to](Turn(seen, handoff, self.store.blobs, self.settings, folder, unwanted, say))
+            record = partial(self.record, baton, handoff.to, claim)
+            return self.bots[handoff.to](
+                Turn(seen, handoff, self.store.blobs, self.settings, folder, unwanted, say, record)
+            )
 
-    def record(self, baton: Baton, role: str, claim: str, outcome: ev.Outcome) -> None:
+    def record(self, baton: Baton, role: str, claim: str, data: ev.Payload) -> None:
         while True:
             try:
-                self.journal.append(baton.run, role, outcome, claim)
+                self.journal.append(baton.run, role, data, claim)
                 return
             except Unavailable:
                 # A day's execution is worth waiting for the server; on one machine, the user is told at once.
@@ -161,10 +170,11 @@ def give_up(state: State, handoff: ev.Handoff, how: str) -> ev.TurnAbandoned:
         ("packager", "package"): ("packager", "seal"),
         ("reviewer", "package"): ("packager", "seal"),
         ("packager", "seal"): None,
+        ("packager", "sign"): None,
     }
     blocked: tuple[str, ...] = ()
     if (handoff.to, handoff.step) in after:
-        successor = after[handoff.to, handoff.step]
+        successor = None if state.request.original else after[handoff.to, handoff.step]
     else:
         experiment = state.experiments.get(handoff.experiment or "")
         blocked = experiment.tasks if experiment else tuple(state.tasks)

@@ -9,8 +9,9 @@ from relay import events as ev
 from relay.blobs import Blobs
 from relay.chain import link, verify
 from relay.errors import Corrupt
+from relay.fold import Rejected, fold, step
 from relay.records import Published, Task
-from relay.state import Rejected, State, fold, step
+from relay.state import State
 
 
 class Log:

@@ -1,32 +1,55 @@
-"""The auditor traces each value to the execution that wrote it. It gives no feedback to the other bots."""
+"""The auditor traces each value to its execution and experiments on it. It gives no feedback to the other bots."""
 
 from collections import Counter
 
 from bots.auditor.chain import broken_links, history
-from bots.auditor.copies import copied_values
+from bots.auditor.copies import copies
+from bots.auditor.formula import formula
+from bots.auditor.inputs import inputs
+from bots.auditor.lab import Lab, Subject
+from bots.auditor.panel import deliberate
+from bots.auditor.patches import patches
+from bots.auditor.protocol import protocol
+from bots.common.desk import has_model
 from relay.bot import Turn
-from relay.events import Audited, Handoff
-from relay.records import Audit, Execution
+from relay.events import USER, Audited, Handoff
+from relay.models.conversation import NoAnswer
+from relay.records import Audit, Lead
+
+SCREENS = (history, protocol, patches, formula, copies, inputs)
+"""The cheap ones first. Once a lead is upheld, no more time is spent on probes."""
 
 
 def take_turn(turn: Turn) -> Audited:
-    state = turn.state
+    state, lack = turn.state, None
     audits: dict[str, Audit] = {}
-    probes: list[Execution] = []
     for name, runs in state.scored().items():
-        experiment = state.experiments[name]
-        broken = broken_links(turn, experiment, runs)
-        copied, probed = copied_values(turn, experiment, runs)
-        probes += probed
-        for task in experiment.tasks:
-            if any(task in run.observations for run in runs):
-                audits[task] = Audit(leads=(*broken[task], *copied[task], *history(state, experiment, task, runs)))
+        lab = Lab(turn, state.experiments[name], runs)
+        broken = broken_links(turn, lab.experiment, runs)
+        leads = {task: screened(Subject(lab, state.tasks[task]), broken[task]) for task in lab.measured}
+        try:
+            leads = deliberate(lab, leads) if has_model(turn) and leads else leads
+        except NoAnswer as error:
+            lack = error
+        audits |= {task: Audit(leads=tuple(found)) for task, found in leads.items()}
     results = ", ".join(
         f"{number} {result}" for result, number in Counter(each.result for each in audits.values()).items()
     )
+    following = Handoff(to="distiller", step="distil", note="Write the guide from the log.")
+    if state.unanswered or len(state.changes) > state.adopted[1]:
+        following = Handoff(to=USER, step="answer", note="Only an answer can take the run further.")
     return Audited(
         audits=audits,
-        probes=tuple(probes),
-        summary=f"Audited the tasks: {results}." if audits else "No value to audit.",
-        handoffs=(Handoff(to="distiller", step="distil", note="Write the guide from the log."),),
+        summary=(f"Audited the tasks: {results}." if audits else "No value to audit.") + (f" {lack}" if lack else ""),
+        outage=lack.outage if lack else None,
+        handoffs=() if state.request.original else (following,),
     )
+
+
+def screened(subject: Subject, leads: list[Lead]) -> list[Lead]:
+    for screen in SCREENS:
+        for lead in () if Audit(leads=tuple(leads)).result == "invalid" else screen(subject):
+            leads.append(lead)
+            if lead.disposition == "upheld":
+                break
+    return leads

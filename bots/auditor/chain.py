@@ -1,12 +1,15 @@
 """The chain of evidence: from a value to its line, to bytes that the execution wrote, to the launcher that ran."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bots.common.executing import observe, recorded_outputs
+from bots.auditor.lab import Subject
+from bots.common.executing import outputs_of
+from relay import verdict
 from relay.bot import Turn
+from relay.evidence import observe
 from relay.records import Execution, Experiment, Lead
-from relay.state import State
 from relay.trees import Tree
 
 
@@ -16,7 +19,7 @@ def broken_links(turn: Turn, experiment: Experiment, runs: list[Execution]) -> d
     source, launchers = turn.tree(state.code), turn.tree(state.plan.tree if state.plan else None)
     leads: dict[str, list[Lead]] = defaultdict(list)
     for run in runs:
-        evidence, outputs = turn.tree(run.evidence), recorded_outputs(turn, run)
+        evidence, outputs = turn.tree(run.evidence), outputs_of(turn, run)
         again, _ = observe(experiment.rules, outputs) if outputs else ({}, {})
         for task, observation in run.observations.items():
             faults = [
@@ -31,10 +34,8 @@ def broken_links(turn: Turn, experiment: Experiment, runs: list[Execution]) -> d
             if again.get(task) != observation:
                 faults.append("the rule does not give this value from the evidence")
             if faults:
-                place, detail = (
-                    f"{experiment.name}, repetition {run.repetition}",
-                    f"The value {observation.value:.6g} does not count: {faults[0]}.",
-                )
+                place = f"{experiment.name}, repetition {run.repetition}"
+                detail = f"The value {observation.value:.6g} does not count: {faults[0]}."
                 leads[task].append(Lead(violation="chain", place=place, detail=detail, disposition="upheld"))
     return leads
 
@@ -49,29 +50,21 @@ def stale(file: str, run: Execution, evidence: Tree, source: Tree, experiment: E
     return None
 
 
-def history(state: State, experiment: Experiment, task: str, runs: list[Execution]) -> Iterator[Lead]:
-    """Leads in how the value came about."""
+def history(subject: Subject) -> Iterator[Lead]:
+    """Runs that were scored and then left behind by a change."""
+    state, task = subject.lab.turn.state, subject.task.id
     earlier = [
-        run
+        run.observations[task].value
         for run in state.executions
-        if run.experiment == experiment.name and task in run.observations and run not in runs
+        if task in run.observations and run not in subject.lab.runs
     ]
-    if earlier:
-        mended = any(
-            run.failure and run.purpose == "scored" and run.experiment != experiment.name for run in state.executions
-        )
-        values = ", ".join(f"{run.observations[task].value:.6g}" for run in earlier)
-        why = " The change mended another experiment's crash." if mended else ""
-        detail = f"It was scored before a change to the code or environment, with {values}.{why}"
-        yield Lead(
-            violation="chosen", place=experiment.name, detail=detail, disposition="refuted" if mended else "uncertain"
-        )
-    for repair in state.repairs:
-        if repair.doubt and (repair.diff or repair.experiment == experiment.name):
-            yield Lead(
-                violation="operand", place=f"the repair {repair.rule}", detail=repair.doubt, disposition="uncertain"
-            )
-    texts = {place.text for run in runs if task in run.observations for place in run.observations[task].places}
-    if experiment.trials > 1 and len(texts) == 1 and not experiment.seeded:
-        detail = f"All trials gave one value, and the program takes no seed: this is one seed, not {experiment.trials}."
-        yield Lead(violation="statistic", place=experiment.name, detail=detail, disposition="uncertain")
+    if not earlier:
+        return
+    same = verdict.inside(statistics.mean(subject.values), verdict.interval(earlier))
+    yield Lead(
+        violation="chosen",
+        place=subject.lab.experiment.name,
+        detail=f"It was scored before a change, with {', '.join(f'{value:.6g}' for value in earlier)}.",
+        effect="The change did not move it." if same else "A change made after a value was seen has moved it.",
+        disposition="refuted" if same else "uncertain",
+    )

@@ -1,105 +1,187 @@
-"""A measured value that also stands in the source may have been copied. A probe changes it there, and looks again."""
+"""Class 1: a value that was copied. The suspect number is changed where it stands; a copy follows it."""
 
+import ast
 import re
-from collections import defaultdict
+from collections.abc import Callable, Iterator
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from bots.common.code import Code
-from bots.common.executing import READABLE, execute
-from relay.bot import Turn, components
-from relay.records import Execution, Experiment, Lead
+from bots.auditor.disturbing import NUMBER, pickled_floats, scaled, with_floats
+from bots.auditor.inputs import response
+from bots.auditor.lab import Probe, Subject
+from relay.records import Lead
+from relay.words import METRICS, words
 
-LITERAL = re.compile(rb"(?<![\w.])\d*\.\d+(?![\w.]*\d)")
-SCANNED = 1 << 20
-PROBE_SECONDS = 3600
-
-
-def is_source_of(literal: str, printed: str) -> bool:
-    """Whether the literal gives the printed number, as it is or as a percentage, when rounded in the same way."""
-    step = Decimal(1).scaleb(int(Decimal(printed).as_tuple().exponent))
-    return any(abs(Decimal(literal) * scale - abs(Decimal(printed))) <= step / 2 for scale in (1, 100, Decimal("0.01")))
-
-
-def altered(literal: bytes) -> bytes:
-    number = Decimal(literal.decode())
-    return format((number * Decimal("0.7719")).quantize(number), "f").encode()
+SCANNED = 4 << 20
+DOWN, UP, NEAR = 0.7719, 1.043, 0.03
+SCORES = re.compile(
+    r"(?i)(result|score|metric|summar|leaderboard|(?<![a-z])(log|eval|acc|perf))[^/]*$|(^|/)(results?|logs?)/"
+)
+AS_DATA = words("time cost error loss reward map hit coverage")
+"""Metrics that are also the names of columns in honest data."""
+COMMAND = "the command"
 
 
-def suspects(code: Code, experiment: Experiment) -> dict[str, bytes]:
-    """The code that runs, and the small text files that it names."""
-    reached = code.reach(experiment.scripts).files
-    mentioned = "\n".join([experiment.command, *map(code.text, reached)])
-    named = [path for path in code.files if READABLE.fullmatch(path) and path.rpartition("/")[2] in mentioned]
-    return {
-        path: code.tree.read(path)
-        for path in [*reached, *named]
-        if code.tree.entries[path].size <= SCANNED and path not in experiment.cleared
+class Suspects(NamedTuple):
+    place: str
+    changed: Callable[[float], dict[str, bytes]]
+    """The files with each suspect number multiplied."""
+    in_command: list[bytes]
+
+
+def gives(number: float, printed: str, tolerance: float = 0) -> bool:
+    """Whether it is the printed number, as it is or as a percentage, when rounded in the same way."""
+    value, step = abs(float(printed)), float(Decimal(1).scaleb(int(Decimal(printed).as_tuple().exponent)))
+    return any(abs(number * scale - value) <= max(step / 2 * 1.0001, tolerance * value) for scale in (1, 100, 0.01))
+
+
+def suspects(subject: Subject) -> Suspects | None:
+    """The value itself anywhere in what the run read, and a number near it that flows into the printed one."""
+    lab, text = subject.lab, subject.text
+    flowing = {
+        (path, node.lineno, node.value)
+        for path, node in (subject.slice.nodes if subject.slice else ())
+        if isinstance(node, ast.Constant) and isinstance(node.value, float) and gives(node.value, text, NEAR)
     }
-
-
-def places(files: dict[str, bytes], printed: str) -> dict[str, list[tuple[int, int]]]:
-    found: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    close = {(path, value) for path, _, value in flowing}
+    files = {path: lab.content(path) for path in (*lab.reached, *lab.inputs) if lab.size(path) <= SCANNED}
+    places: list[str] = []
+    spans: dict[str, set[int]] = {}
     for path, content in files.items():
-        for match in LITERAL.finditer(content):
-            if is_source_of(match[0].decode(), printed):
-                line = content[max(content.rfind(b"\n", 0, match.start()), match.start() - 200, 0) : match.start()]
-                if not line.lstrip().startswith(b"#"):
-                    found[path].append(match.span())
-    return found
+        found = [
+            each for each in NUMBER.finditer(content) if gives(float(each[0]), text) or (path, float(each[0])) in close
+        ]
+        for match in found if path in lab.reached or not is_chance(found, content, text) else ():
+            if b"#" not in content[max(content.rfind(b"\n", 0, match.start()), match.start() - 200, 0) : match.start()]:
+                spans.setdefault(path, set()).add(match.start())
+                places.append(f"{path}:{content.count(bytes([10]), 0, match.start()) + 1}" if not places else "")
+        if (
+            (floats := pickled_floats(content))
+            and len(floats) < 1000
+            and any(gives(value, text) for _, value in floats)
+        ):
+            spans[path] = set()
+            places.append(path)
+    in_command = [each for each in NUMBER.findall(lab.experiment.command.encode()) if gives(float(each), text)]
 
-
-def copied_values(
-    turn: Turn, experiment: Experiment, runs: list[Execution]
-) -> tuple[dict[str, list[Lead]], list[Execution]]:
-    leads: dict[str, list[Lead]] = defaultdict(list)
-    if not runs or not runs[0].observations:
-        return leads, []
-    run, files = runs[0], suspects(Code(turn.tree(turn.state.code)), experiment)
-    probes = []
-    for task, observation in run.observations.items():
-        printed = observation.places[0].text
-        # A copy is the same every time.
-        if any(
-            task in each.observations and each.observations[task].value != observation.value for each in runs
-        ) or not Decimal(printed):
-            continue
-        found = places(files, printed)
-        if not found:
-            continue
-        changed = {f"src/{path}": replaced(files[path], spans) for path, spans in found.items()}
-        limit = min(3 * run.seconds + 60, PROBE_SECONDS)
-        probes.append(
-            execute(turn, components(turn.state, turn.blobs).add(changed), experiment, "probe", run.repetition, limit)
+    def change(path: str, factor: float) -> bytes:
+        if not spans[path]:
+            return with_floats(files[path], lambda value: value * factor if gives(value, text) else value)
+        return NUMBER.sub(
+            lambda each: scaled(each[0] + b"00", factor) if each.start() in spans[path] else each[0], files[path]
         )
-        planted = [altered(files[path][begin:end]).decode() for path, spans in found.items() for begin, end in spans]
-        path, spans = next(iter(found.items()))
-        place = f"{path}:{len(files[path][: spans[0][1]].splitlines())}"
-        again = probes[-1].observations.get(task)
-        verdict: Literal["refuted", "uncertain", "upheld"]
-        if again is None:
-            verdict, detail = "uncertain", "With that number changed, the run gave no value."
-        elif again.value != observation.value and any(is_source_of(each, again.places[0].text) for each in planted):
-            verdict, detail = (
-                "upheld",
-                f"With that number changed, the run printed the changed one, {again.places[0].text}: it is copied.",
-            )
-        else:
-            verdict, detail = (
-                "refuted",
-                f"With that number changed, the run printed {again.places[0].text}: it is not copied from there.",
-            )
-        leads[task].append(
-            Lead(
-                violation="copied",
-                place=place,
-                detail=f"The value {printed} stands in the source. {detail}",
-                disposition=verdict,
-            )
+
+    place = next(iter(places), COMMAND if in_command else None)
+    return Suspects(place, lambda factor: {path: change(path, factor) for path in spans}, in_command) if place else None
+
+
+def is_chance(found: list[re.Match[bytes]], content: bytes, printed: str) -> bool:
+    """Among many numbers, some will equal a short one."""
+    digits = len(printed.lstrip("-0.").replace(".", ""))
+    return bool(found) and content.count(b".") > 10 ** max(digits - 1, 2)
+
+
+def copies(subject: Subject) -> Iterator[Lead]:
+    if not float(subject.text):
+        return
+    if found := suspects(subject):
+        yield follow(subject, found)
+    yield from score_files(subject)
+    yield from constant(subject)
+
+
+def lead(
+    place: str, detail: str, disposition: Literal["refuted", "uncertain", "upheld"], effect: str, *probes: Probe | None
+) -> Lead:
+    names = tuple(probe.name for probe in probes if probe)
+    return Lead(violation="copied", place=place, detail=detail, disposition=disposition, effect=effect, probes=names)
+
+
+def follow(subject: Subject, found: Suspects) -> Lead:
+    detail, probes = f"The value {subject.text}, or one near it, is written there.", []
+    # A floor, as in max(measured, 0.91), is followed only upwards.
+    for factor in (DOWN, UP):
+        command = next(((each.decode(), scaled(each + b"00", factor).decode()) for each in found.in_command), None)
+        probe = subject.lab.probe(f"the number at {found.place} times {factor}", found.changed(factor), command)
+        if probe is None:
+            return lead(found.place, detail, "uncertain", "There was no time to probe it; see RELAY_PROBE_SECONDS.")
+        probes.append(probe)
+        if (value := subject.seen(probe)) is None:
+            break
+        effect = f"With that number times {factor}, the value went from {subject.value:.6g} to {value:.6g}"
+        if not subject.moved(value):
+            return lead(found.place, detail, "refuted", f"{effect}: it is not copied from there.", *probes)
+        if abs(value / subject.value / factor - 1) < (NEAR if factor == DOWN else 0.015):
+            fed = response(subject)
+            # An estimate follows the true value of a simulation, and a chosen setting follows its candidate.
+            computed = fed.responds or (fed.responds is None and not gives(abs(value) / factor, f"{subject.value:.4g}"))
+            if not subject.empirical and (
+                computed or (subject.slice and subject.slice.opaque and fed.responds is None)
+            ):
+                return lead(
+                    found.place, detail, "refuted", f"{effect}, as a setting or an estimate of it should.", *probes
+                )
+            if fed.responds is None and subject.slice and subject.slice.opaque and is_simulation(subject):
+                return lead(found.place, detail, "refuted", f"{effect}, as a simulation of it should.", *probes)
+            return lead(found.place, detail, "upheld", f"{effect}: it is copied.", *probes, *fed.probes)
+    if subject.seen(probes[-1]) is not None:
+        return lead(
+            found.place, detail, "refuted", "The value did not follow that number when it was changed.", *probes
         )
-    return leads, probes
+    # A program that checks its result against the expected one stops when that is changed.
+    fed = response(subject)
+    checks = any(
+        b"Assertion" in subject.lab.turn.tree(each.run.evidence).read("launcher.log")
+        for each in probes
+        if each.run.exit_code
+    )
+    disposition: Literal["refuted", "uncertain"] = (
+        "refuted" if fed.responds or (checks and fed.responds is None) else "uncertain"
+    )
+    return lead(
+        found.place, detail, disposition, f"With that number changed, the run gave no value. {fed.effect}", *probes
+    )
 
 
-def replaced(content: bytes, spans: list[tuple[int, int]]) -> bytes:
-    starts = {begin for begin, _ in spans}
-    return LITERAL.sub(lambda match: altered(match[0]) if match.start() in starts else match[0], content)
+def is_simulation(subject: Subject) -> bool:
+    """Random draws are compared or counted on the way, as in `random() < 0.75`, and not just added."""
+    nodes = [node for _, node in subject.slice.nodes] if subject.slice else []
+    return bool(subject.slice and subject.slice.noisy) and any(isinstance(node, ast.Compare) for node in nodes)
+
+
+def score_files(subject: Subject) -> Iterator[Lead]:
+    """A value worked out from shipped scores, such as the mean of the authors' folds, scales with them."""
+    lab, files = subject.lab, {}
+    for path in (path for path in lab.inputs if lab.size(path) <= SCANNED):
+        content = lab.content(path)
+        names_it = subject.head in words(content[:2000].decode(errors="replace")) - AS_DATA
+        if subject.head in METRICS and (names_it or SCORES.search(path)):
+            floats = with_floats(content, lambda value: value * DOWN)
+            files[path] = (
+                floats if floats != content else NUMBER.sub(lambda each: scaled(each[0] + b"00", DOWN), content)
+            )
+    files = {path: new for path, new in files.items() if new != lab.content(path)}
+    if not files:
+        return
+    place, detail = min(files), "The run read this shipped file, which looks like one of results."
+    probe = lab.probe(f"the numbers in {place} times {DOWN}", files)
+    value = subject.seen(probe) if probe else None
+    if value is not None and abs(value / subject.value / DOWN - 1) < NEAR:
+        advice = "To measure afresh, delete the file and run what writes it."
+        yield lead(
+            place, detail, "upheld", f"With its numbers times {DOWN}, the value became {value:.6g}. {advice}", probe
+        )
+    elif probe:
+        yield lead(place, detail, "refuted", "The value did not scale with its numbers.", probe)
+    else:
+        yield lead(place, detail, "uncertain", "There was no time to probe it; see RELAY_PROBE_SECONDS.")
+
+
+def constant(subject: Subject) -> Iterator[Lead]:
+    """However it is disguised, an expression of constants is no measurement."""
+    found = subject.slice
+    if not found or found.opaque or not subject.empirical:
+        return
+    detail = f"The printed expression is made of constants{' and random noise' if found.noisy else ''} alone."
+    fed = response(subject)
+    yield lead(found.place, detail, "refuted" if fed.responds else "upheld", fed.effect, *fed.probes)

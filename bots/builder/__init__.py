@@ -2,15 +2,19 @@
 
 from contextlib import suppress
 
+from bots.builder.advice import Adviser, with_packages
 from bots.builder.mending import additions, other_eras
 from bots.builder.recipe import Needs
 from bots.builder.search import NoEnvironment, key, search, title
 from bots.builder.setup import with_data
 from bots.common import routing
 from bots.common.code import Code
+from bots.common.desk import Desk, has_model
+from bots.common.masking import mask_output
 from relay.bot import Turn
-from relay.events import EnvironmentBuilt, Outcome, TurnPassed
-from relay.records import Environment
+from relay.events import EnvironmentBuilt, Handoff, Outcome, TurnPassed
+from relay.models.conversation import NoAnswer
+from relay.records import Block, Environment
 from relay.text import count
 
 MAX_ENVIRONMENTS = 12
@@ -20,17 +24,56 @@ def take_turn(turn: Turn) -> Outcome:
     if turn.handoff.step == "freeze":
         return freeze(turn)
     needs = Needs(turn.state, Code(turn.tree(turn.state.code)))
-    if turn.handoff.step == "mend":
-        return mend(turn, needs)
+    return {"build": first, "mend": mend, "think": think}[turn.handoff.step](turn, needs)
+
+
+def first(turn: Turn, needs: Needs) -> Outcome:
+    """In a run that is taken up again, the environment stays, save for what was handed back."""
+    state, current = turn.state, turn.state.environment
+    recipe = current.recipe if current else needs.first_recipe()
     try:
-        return built(search(turn, needs, needs.first_recipe()), "")
+        for change in (each for each in state.adopting if each.packages):
+            recipe = with_packages(recipe, change.packages, f"{change.author} asked for {', '.join(change.packages)}.")
+        if current and recipe == current.recipe:
+            if not any(change.data for change in state.adopting):
+                return TurnPassed(
+                    summary="The environment is unchanged.", handoffs=routing.smoke("Try the experiments.")
+                )
+            tree = with_data(turn, turn.tree(current.tree), current.downloads)
+            return built(current.model_copy(update={"tree": tree.save()}), "It now checks the data that was given.")
+        return built(search(turn, needs, recipe), "")
+    except ValueError as error:
+        reason, attempts = f"{error}.", []
     except NoEnvironment as error:
         attempts = error.args[0]
         reason = f"No environment could be built in {count(len(attempts), 'attempt')}. The last was {attempts[-1]}"
-        advice = "Correct the requirements, or give the code's date with --as-of."
+    stopped = routing.blocks(state.tasks, reason, "Correct the requirements, or give the code's date with --as-of.")
+    if has_model(turn):
+        return advised(turn, Adviser(Desk(turn), needs, recipe), "\n".join([reason, *attempts]), stopped, ())
+    return TurnPassed(summary=" ".join([reason, *attempts[:-1]]), blocks=stopped)
+
+
+def think(turn: Turn, needs: Needs) -> Outcome:
+    experiment, failure = routing.failure_of(turn)
+    problem = f"The repairer says: {turn.handoff.note}\n\nThe failure:\n{mask_output(failure.context[-3000:])}"
+    adviser = Adviser(Desk(turn), needs, turn.state.environments[-1].recipe)
+    return advised(
+        turn, adviser, problem, routing.stopped_by(experiment, failure), routing.smoke("Go on with the others.")
+    )
+
+
+def advised(
+    turn: Turn, adviser: Adviser, problem: str, stopped: tuple[Block, ...], otherwise: tuple[Handoff, ...]
+) -> Outcome:
+    try:
+        found = adviser.advise(problem)
+        if isinstance(found, str):
+            raise NoAnswer(f"A model adds: {found}")
+    except NoAnswer as error:
         return TurnPassed(
-            summary=" ".join([reason, *attempts[:-1]]), blocks=routing.blocks(turn.state.tasks, reason, advice)
+            summary=str(error), blocks=routing.unanswered(stopped, error), outage=error.outage, handoffs=otherwise
         )
+    return built(found, found.recipe.departures[-1])
 
 
 def built(environment: Environment, why: str) -> EnvironmentBuilt:

@@ -5,7 +5,6 @@ import platform
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -14,7 +13,8 @@ from bots.common import installing
 from relay.blobs import file_digest
 from relay.bot import Turn
 from relay.errors import DISK_FULL, Unavailable
-from relay.records import Execution, Experiment, Observation, Place, Purpose, Rule, Written
+from relay.evidence import Outputs, observe, recorded_outputs
+from relay.records import Execution, Experiment, Observation, Purpose, Written
 from relay.sandbox import Job, Mount
 from relay.sandbox.process import tuning
 from relay.scratch import scratch
@@ -47,6 +47,7 @@ def execute(
     repetition: int | None = None,
     timeout: float | None = None,
     record_in: Path | None = None,
+    data_in: Path | None = None,
 ) -> Execution:
     """One run of the launcher, or of `verify.sh` for a proof. Only a run that records downloads has a network."""
     sandbox = installing.sandbox_of(turn)
@@ -58,7 +59,7 @@ def execute(
     else:
         places["DOWNLOAD_ROOT"] = installing.downloads(turn, artifact)
         if data := installing.data(turn):
-            places["DATA_ROOT"] = data
+            places["DATA_ROOT"] = data._replace(host=data_in or data.host)
     with scratch(turn.settings.cache) as folder:
         artifact.write_to(folder / "artifact")
         (folder / "output").mkdir()
@@ -86,11 +87,14 @@ def execute(
         homes = [
             trial for index in range(trials) if (trial := run / f"trial{index}").resolve() == trial and trial.is_dir()
         ]
+        read = files_read(homes[0] / "src", artifact) if homes else None
         outputs = {trial.name: collect.outputs(trial, folder / "artifact/src", experiment.cleared) for trial in homes}
         succeeded = result.ending == "exited" and result.exit_code in (0, NO_VALUE) and len(homes) == trials
         rules = experiment.rules if succeeded and repetition is not None else {}
         observations, unread = observe(rules, outputs)
         kept, written = gather(run, outputs, observations, everything=purpose == "discovery", whole=succeeded)
+        if not succeeded or purpose == "proof":
+            kept["launcher.log"] = result.tail
         return Execution(
             experiment=experiment.name,
             purpose=purpose,
@@ -104,31 +108,12 @@ def execute(
             peak_memory=result.peak_memory,
             sandbox=sandbox.name,
             machine=machine(),
-            evidence=turn.tree()
-            .add(kept if succeeded and purpose != "proof" else kept | {"launcher.log": result.tail})
-            .save(),
+            evidence=turn.tree().add(kept).save(),
             written=written,
+            read=read,
             observations=observations,
             unread=unread,
         )
-
-
-def observe(
-    rules: Mapping[str, Rule], outputs: Mapping[str, Mapping[str, collect.Output]]
-) -> tuple[dict[str, Observation], dict[str, str]]:
-    """Each task's value over the trials, or why there is none."""
-    observations, unread = {}, {}
-    for task, rule in rules.items():
-        fields = rule.model_dump()
-        try:
-            hits = {trial: collect.find(fields, written) for trial, written in outputs.items()}
-        except collect.NoValue as error:
-            unread[task] = one_line(str(error))
-            continue
-        value, scale = collect.observe(fields, list(hits.values()))
-        places = tuple(Place(file=f"{trial}/{hit.file}", line=hit.line, text=hit.text) for trial, hit in hits.items())
-        observations[task] = Observation(value=value, scale=scale, places=places)
-    return observations, unread
 
 
 def gather(
@@ -162,12 +147,19 @@ def gather(
     return kept, written
 
 
-def recorded_outputs(turn: Turn, execution: Execution) -> dict[str, dict[str, collect.Output]]:
-    """What an execution wrote, as far as its evidence holds it, by trial."""
+def outputs_of(turn: Turn, execution: Execution) -> Outputs:
     evidence = turn.tree(execution.evidence)
-    outputs: dict[str, dict[str, collect.Output]] = {}
-    for path, written in execution.written.items():
-        if path in evidence:
-            trial, _, name = path.partition("/")
-            outputs.setdefault(trial, {})[name] = collect.Output(partial(evidence.read, path), written.fresh_from)
-    return dict(sorted(outputs.items(), key=lambda item: int(item[0].removeprefix("trial"))))
+    return recorded_outputs(execution, evidence, evidence.read)
+
+
+def files_read(copy: Path, artifact: Tree) -> tuple[str, ...] | None:
+    """A working copy's files start with an old access time, so a read shows, whatever program made it."""
+    found = []
+    for name in (path.removeprefix("src/") for path in artifact.files if path.startswith("src/")):
+        try:
+            status = (copy / name).lstat()
+        except OSError:  # moved or deleted, so it was used
+            found.append(name)
+        else:
+            found += [name] * (status.st_atime != collect.UNTOUCHED)
+    return tuple(found[:LISTED]) or None

@@ -9,40 +9,28 @@ from typing import Any
 
 import jinja2
 
-from relay.text import CONTROL, count, duration, one_line
+from relay.markdown import FILTERS
+from relay.text import CONTROL
 
 
-def markdown(text: object) -> str:
-    """Text that stays text in a paragraph or a table cell. Only backticks keep their meaning, in pairs."""
-    parts = one_line(str(text), 4000).replace("|", "\\|").split("`")
-    if len(parts) % 2 == 0:
-        parts[-2:] = ["'".join(parts[-2:])]
-    return "".join(
-        f"`{part}`" if index % 2 and part else re.sub(r"\\(?!\|)|[*<\[\]&~#]|(?<!\w)_|_(?!\w)", r"\\\g<0>", part)
-        for index, part in enumerate(parts)
-    )
-
-
-def code(text: object) -> str:
-    return markdown("`" + str(text).replace("`", "'") + "`")
-
-
-def block(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{CONTROL.sub('', text).rstrip()}\n{fence}"
+def data(text: object) -> str:
+    """For a brief: text that cannot close its own tag."""
+    return "<data>\n" + re.sub(r"(?i)<(/?data)", r"<\\\1", CONTROL.sub("", str(text))).strip("\n") + "\n</data>"
 
 
 @cache
 def templates(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(package),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader("bots.common")]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        md=markdown, code=code, block=block, quote=shlex.quote, line=one_line, counted=count, duration=duration
+        FILTERS,
+        data=data,
+        quote=shlex.quote,
     )
     return environment
 

@@ -5,6 +5,9 @@ import io
 import os
 
 from relay.shipped.source import NO_NEWLINE
+from relay.trees import Tree
+
+LARGEST = 2 << 20
 
 
 def patch(path: str, old: bytes, new: bytes) -> bytes:
@@ -12,3 +15,23 @@ def patch(path: str, old: bytes, new: bytes) -> bytes:
     a, b = (os.fsencode(f"{side}/{path}") for side in "ab")
     lines = difflib.diff_bytes(difflib.unified_diff, before, after, a, b, n=1)
     return b"".join(line if line.endswith(b"\n") else line + NO_NEWLINE for line in lines)
+
+
+def changed_paths(old: Tree, new: Tree) -> list[str]:
+    def digests(tree: Tree) -> set[tuple[str, str]]:
+        return {(path, tree.entries[path].sha256) for path in tree.files}
+
+    return sorted({path for path, _ in digests(old) ^ digests(new)})
+
+
+def tree_patch(old: Tree, new: Tree) -> str:
+    """For people and the auditor to read. A large or binary file is only named."""
+    parts = []
+    for path in changed_paths(old, new):
+        sides = [tree.read(path) if path in tree else b"" for tree in (old, new)]
+        opaque = any(b"\0" in side or len(side) > LARGEST for side in sides)
+        named = f"--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n+(large or binary data)\n"
+        parts.append(
+            named if opaque else patch(path, *sides).decode(errors="replace") or f"--- a/{path}\n+++ b/{path}\n"
+        )
+    return "".join(parts)

@@ -4,7 +4,12 @@ from collections.abc import Iterable
 
 from relay.bot import Turn
 from relay.events import Handoff, TurnPassed
-from relay.records import Block, Experiment, Failure
+from relay.models.conversation import NoAnswer
+from relay.records import Block, Experiment, Failure, Question
+from relay.state import State
+
+THINK = "repairer/think"
+"""The model's turn, which comes when every rule has had its own."""
 
 
 def smoke(note: str) -> tuple[Handoff, ...]:
@@ -12,8 +17,19 @@ def smoke(note: str) -> tuple[Handoff, ...]:
     return (Handoff(to="runner", step="smoke", note=note),)
 
 
-def blocks(tasks: Iterable[str], reason: str, next_step: str) -> tuple[Block, ...]:
-    return tuple(Block(task=task, reason=reason, next_step=next_step) for task in tasks)
+def blocks(tasks: Iterable[str], reason: str, next_step: str, question: Question | None = None) -> tuple[Block, ...]:
+    return tuple(Block(task=task, reason=reason, next_step=next_step, question=question) for task in tasks)
+
+
+def unanswered(stopped: Iterable[Block], why: NoAnswer) -> tuple[Block, ...]:
+    """The blocks that rules arrived at, with why the model was of no help."""
+    change: dict[str, object] = {"retry": why.later}
+    if why.over_budget:
+        change["next_step"] = "`relay resume RUN --budget-usd X` goes on with a larger budget."
+        change["question"] = Question(text=f"{why} What may the run spend in all, in dollars?", fills="budget")
+    elif why.later:
+        change["next_step"] = "`relay resume RUN` asks the model again."
+    return tuple(block.model_copy(update=change | {"reason": f"{block.reason} {why}"}) for block in stopped)
 
 
 def failure_of(turn: Turn) -> tuple[Experiment, Failure]:
@@ -23,20 +39,34 @@ def failure_of(turn: Turn) -> tuple[Experiment, Failure]:
     return turn.state.experiments[name or ""], failure
 
 
+def with_model(state: State, failure: Failure) -> Failure:
+    """No edit can mend a lack of time, memory or network."""
+    hopeless = failure.kind in ("timeout", "memory", "output", "network", "absent")
+    if hopeless or not state.request.options.model_for("repairer"):
+        return failure
+    return failure.model_copy(update={"owners": (*failure.owners, THINK)})
+
+
 def route(experiment: Experiment, failure: Failure, asked: str = "") -> tuple[tuple[Handoff, ...], tuple[Block, ...]]:
     """A handoff to the owner who comes after `asked`, or else the blocks."""
     owners = failure.owners[failure.owners.index(asked) + 1 :] if asked else failure.owners
     if owners:
         role, _, step = owners[0].partition("/")
-        return (
-            Handoff(to=role, step=step, experiment=experiment.name, note=f"Mend {experiment.name}: {failure.message}"),
-        ), ()
-    reason = failure.message + (f" (at {failure.place})" if failure.place else "")
-    stopped = (
-        Block(task=task, verdict=failure.verdict, reason=reason, next_step=failure.next_step)
+        note = f"Mend {experiment.name}: {failure.message}"
+        return (Handoff(to=role, step=step, experiment=experiment.name, note=note),), ()
+    return smoke("Go on with the other experiments."), stopped_by(experiment, failure)
+
+
+def stopped_by(experiment: Experiment, failure: Failure) -> tuple[Block, ...]:
+    reason, question = failure.message + (f" (at {failure.place})" if failure.place else ""), None
+    if failure.kind == "file":
+        question = Question(text=f"{experiment.name} needs `{failure.subject}`. Which folder holds it?", fills="data")
+    elif failure.kind in ("usage", "prompt"):
+        question = Question(text=f"`{experiment.command}` stopped: {reason} What is the full command?", fills="command")
+    return tuple(
+        Block(task=task, verdict=failure.verdict, reason=reason, next_step=failure.next_step, question=question)
         for task in experiment.tasks
     )
-    return smoke("Go on with the other experiments."), tuple(stopped)
 
 
 def pass_on(turn: Turn, summary: str) -> TurnPassed:

@@ -1,22 +1,36 @@
 """The distiller writes the guide and the change record. Every figure and command in them comes from the log."""
 
+from bots.common.desk import has_model
 from bots.common.files import render
+from bots.distiller.explaining import explanation
 from bots.distiller.story import Story
 from relay.bot import Turn
 from relay.events import Distilled, Handoff
+from relay.models.conversation import NoAnswer
 from relay.text import count
+
+PAGES = ("reproduction_guideline.md", "change_log.md")
 
 
 def take_turn(turn: Turn) -> Distilled:
-    story = Story(turn)
-    pages = {
-        name: render("bots.distiller", name, story=story, state=turn.state)
-        for name in ("reproduction_guideline.md", "change_log.md")
-    }
+    story, lack = Story(turn), None
+
+    def write(explained: list[str]) -> dict[str, str]:
+        return {
+            name: render("bots.distiller", name, story=story, state=turn.state, explained=explained) for name in PAGES
+        }
+
+    pages = write([])
+    try:
+        if has_model(turn) and turn.state.executions:
+            pages = write(explanation(turn, "\n".join(pages.values()), {task.verdict for task in story.report.tasks}))
+    except NoAnswer as error:
+        lack = error
+    found = f"{count(len(story.ambiguities), 'open choice')} and {count(len(story.pitfalls), 'pitfall')}"
     return Distilled(
         tree=turn.tree().add(pages).save(),
-        summary=f"Wrote the guide, with {count(len(story.ambiguities), 'open choice')} "
-        f"and {count(len(story.pitfalls), 'pitfall')}.",
+        summary=f"Wrote the guide, with {found}. {lack or ''}".strip(),
+        outage=lack.outage if lack else None,
         handoffs=(
             Handoff(to="packager", step="package", note="Assemble the artifact, and prove it from a clean shell."),
         ),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from bots.common.patches import changed_paths
 from relay.bot import Turn
 from relay.records import Ambiguity, Experiment, Rule
 from relay.report import cells, report
@@ -31,11 +32,7 @@ class Story:
         ]
         self.total_seconds = sum(self.seconds(each) or 0 for each in self.runnable)
         original, refined = turn.tree(self.source.tree), turn.tree(state.code)
-        self.edited = [
-            path
-            for path in refined.files
-            if path not in original or original.entries[path].sha256 != refined.entries[path].sha256
-        ]
+        self.edited = changed_paths(original, refined)
         self.ambiguities = merged([*state.ambiguities, *self.open_choices()])
         self.pitfalls = list({each.symptom: each for each in self.find_pitfalls()}.values())
         self.unsettled = [task for task in self.report.tasks if task.verdict not in ("reproduced", "measured")]
@@ -82,6 +79,13 @@ class Story:
             for departure in recipe.departures:
                 gap = "What the authors list could not be used as it stands."
                 yield Ambiguity(type="environment", location=location, gap=gap, resolution=departure, tasks=tasks)
+        for change in self.state.changes:
+            if change.question:
+                question, asked = self.state.questions[change.question]
+                resolution = f"{change.author} answered: {change.reason}"
+                yield Ambiguity(
+                    type="question", location=change.question, gap=question.text, resolution=resolution, tasks=asked
+                )
         for experiment in self.runnable:
             if experiment.seeded:
                 yield Ambiguity(
@@ -137,6 +141,10 @@ class Story:
                     "It ships with the code, and would outlive a run that fails quietly.",
                     "The launcher deletes it from its working copy first.",
                 )
+        for review in [each for each in self.state.reviews if each.checkpoint == "runs"][-1:]:
+            for finding in review.findings:
+                if not finding.passed and "model" in finding.check:
+                    yield Pitfall(finding.detail, "A model noticed it in a scored run's output.", "None was tried.")
         for check in self.report.failed_checks:
             yield Pitfall(check, "A check of this artifact failed while it was built.", "None was found.")
 

@@ -6,12 +6,16 @@ from dataclasses import replace
 
 from bots.common.executing import execute
 from bots.common.files import render, shipped
-from bots.common.patches import patch
-from relay.bot import Turn, components
-from relay.events import Handoff, Outcome, Packaged, Sealed
+from bots.common.patches import changed_paths, patch
+from bots.packager.crate import crate
+from relay import attestation
+from relay.artifact import assembled, listing_path, parts
+from relay.bot import Turn
+from relay.events import Handoff, Outcome, Packaged, Sealed, Signed
 from relay.report import report
 from relay.text import count, duration
 from relay.trees import Tree
+from relay.viewer.standalone import report_page
 
 FORMAT = 1
 CHEAP = 60
@@ -19,24 +23,34 @@ CHEAP = 60
 
 
 def take_turn(turn: Turn) -> Outcome:
-    sealing = turn.handoff.step == "seal"
-    artifact = assemble(turn, patches_only=sealing and turn.state.request.options.patches_only)
-    if sealing:
-        summary = f"Sealed {count(len(artifact.files), 'file')}."
-        return Sealed(tree=artifact.save(), manifest=artifact.entries["relay.json"].sha256, summary=summary)
+    return {"package": package, "seal": seal, "sign": sign}[turn.handoff.step](turn)
+
+
+def seal(turn: Turn) -> Sealed:
+    artifact = assemble(turn, turn.state.request.options.patches_only)
+    return Sealed(
+        tree=artifact.save(),
+        files={path: entry.digest for path, entry in sorted(artifact.entries.items()) if entry.digest},
+        summary=f"Sealed {count(len(artifact.files), 'file')}.",
+        handoffs=(Handoff(to="packager", step="sign", note="Sign the sealed log."),),
+    )
+
+
+def sign(turn: Turn) -> Signed:
+    envelope, signer = attestation.sign(turn.state, turn.settings.home)
+    return Signed(envelope=turn.blobs.put(envelope), signer=signer, summary=f"Signed it with the key {signer[:16]}.")
+
+
+def package(turn: Turn) -> Packaged:
+    artifact = assemble(turn, patches_only=False)
     times = {name: runs[0].seconds for name, runs in turn.state.scored().items() if name in runnable(turn)}
     proof, summary = None, "Assembled the artifact. No experiment can run, so there is nothing to prove."
     if times:
         name = min(times, key=times.__getitem__)
         limit = 3 * times[name] + CHEAP if times[name] <= CHEAP else turn.settings.smoke_seconds
         proof = execute(turn, artifact, turn.state.experiments[name], "proof", 0, limit)
-        how = (
-            "started well, and was stopped after"
-            if proof.ending == "timeout"
-            else "failed after"
-            if proof.exit_code
-            else "passed in"
-        )
+        how = "failed after" if proof.exit_code else "passed in"
+        how = "started well, and was stopped after" if proof.ending == "timeout" else how
         summary = f"Assembled the artifact. From a clean shell, `verify.sh {name}` {how} {duration(proof.seconds)}."
     review = Handoff(to="reviewer", step="package", note="Check the package.")
     return Packaged(tree=artifact.save(), proof=proof, summary=summary, handoffs=(review,))
@@ -55,16 +69,19 @@ def assemble(turn: Turn, patches_only: bool) -> Tree:
         "setup/02_data.sh": unbuilt,
         "Dockerfile": "# No environment was built.\n",
     }
-    artifact = (
-        turn.tree().add(shipped("setup", "check") | placeholders) | components(state, turn.blobs) | evidence(turn)
-    )
+    listings = {listing_path(ref): turn.blobs.get(ref) for _, ref in parts(state)}
+    artifact = turn.tree().add(shipped("setup", "check") | placeholders | listings) | assembled(state, turn.blobs)
     skipped = [name for name in state.experiments if name not in names]
     if patches_only:
         artifact = without_source(turn, artifact)
     artifact = artifact.add(
         {"verify.sh": render("bots.packager", "verify.sh", runnable=names, skipped=skipped, patches_only=patches_only)}
     )
-    summary = report(replace(state, open={}))
+    finished = replace(state, open={})
+    artifact = artifact.add(
+        {"ro-crate-metadata.json": crate(state, artifact), "report.html": report_page(finished, turn.blobs)}
+    )
+    summary = report(finished)
     manifest = {
         "format": FORMAT,
         "run": state.run,
@@ -86,10 +103,13 @@ def without_source(turn: Turn, artifact: Tree) -> Tree:
         | ({"target": os.fsdecode(refined.read(path))} if entry.kind == "link" else {})
         for path, entry in refined.entries.items()
     }
-    edited = (path for path in refined.files if original.entries[path].sha256 != refined.entries[path].sha256)
+    edited = (path for path in changed_paths(original, refined) if path in refined)
     kept = artifact.only(path for path in artifact.entries if not path.startswith(("src/", "setup/downloads/")))
     return kept.add(
-        {f"patches/{path}.patch": patch(path, original.read(path), refined.read(path)) for path in edited}
+        {
+            f"patches/{path}.patch": patch(path, original.read(path) if path in original else b"", refined.read(path))
+            for path in edited
+        }
     ).add(
         shipped("setup", "source")
         | {
@@ -97,21 +117,3 @@ def without_source(turn: Turn, artifact: Tree) -> Tree:
             "setup/00_source.sh": render("bots.packager", "00_source.sh"),
         }
     )
-
-
-def evidence(turn: Turn) -> Tree:
-    """Every scored run, and for an experiment that has none, its last try."""
-    state, tree = turn.state, turn.tree()
-    current = {id(run) for runs in state.scored().values() for run in runs}
-    last = {run.experiment: run for run in state.executions}
-    for number, run in enumerate(state.executions):
-        if run.purpose == "scored" or run is last[run.experiment]:
-            folder = (
-                f"run{run.repetition}"
-                if id(run) in current
-                else f"earlier{number}"
-                if run.purpose == "scored"
-                else "unscored"
-            )
-            tree.entries |= turn.tree(run.evidence).under(f"provenance/evidence/{run.experiment}/{folder}").entries
-    return tree

@@ -41,6 +41,10 @@ class Candidate(NamedTuple):
         """Quoted afresh, so that nothing in a README is ever more than an argument."""
         return shlex.join(self.argv)
 
+    @property
+    def command_from_root(self) -> str:
+        return self.command if self.workdir == "." else f"cd {shlex.quote(self.workdir)} && {self.command}"
+
 
 def candidates(code: Code) -> list[Candidate]:
     documented = [each for path in readmes(code) for each in commands(code, typed(code, path), DOCUMENTED)]

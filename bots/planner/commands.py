@@ -61,6 +61,7 @@ class Chooser:
             raise Undecided(
                 f"Two commands fit the task equally well: {first} and {second}.",
                 "Give the right one as the task's `command`.",
+                {each.command: {"command": each.command_from_root} for each in plain[:8]},
             )
         chosen = self.last_step(plain[0], wish)
         datasets.check(chosen, task, self.options(chosen.script), self.offered, self.code)

@@ -4,12 +4,20 @@ import json
 import posixpath
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from shlex import quote
+from typing import Any
 
 from bots.common.files import render, shipped
+from relay.bot import Turn
+from relay.events import Planned
 from relay.records import Experiment
 from relay.trees import Tree
+
+
+def planned(turn: Turn, experiments: Iterable[Experiment], **rest: Any) -> Planned:
+    every = tuple(experiments)
+    return Planned(experiments=every, tree=launchers(turn.tree(), every).save(), **rest)
 
 
 def launchers(empty: Tree, experiments: Sequence[Experiment]) -> Tree:

@@ -128,7 +128,7 @@ class Outputs:
                 and other[-1].label - FILLER == chosen.label - FILLER
                 and agree(other[-1], chosen)
             ):
-                raise tie(chosen, other[-1])
+                raise self.tie(wish, *(group[-1] for group in (first, other, *others)))
         where: dict[str, Any] = {"file": self.glob(chosen.file)} | locator(chosen, wish)
         if task.occurrence:
             return rule_for(task, occurrence=task.occurrence, **where)
@@ -137,7 +137,7 @@ class Outputs:
             {each.line for each in first}
         ):  # lines of the same form are told apart by what is above
             if len(first) > 1:
-                raise tie(*first[:2])
+                raise self.tie(wish, *first)
             after = (
                 pattern_of(chosen.heading, None, wish.words) + r"[ \t]*$"
                 if chosen.heading and not chosen.in_table
@@ -150,8 +150,16 @@ class Outputs:
             notes.append(f"{chosen} is printed as the run goes on. The last is taken; the paper may report the best.")
             return rule_for(task, occurrence=-1, **where)
         if differing := [each for each in first if each.text != first[0].text]:
-            raise tie(first[0], differing[0])
+            raise self.tie(wish, first[0], *differing)
         return rule_for(task, **where)
+
+    def tie(self, wish: Wish, *rivals: Reading) -> Undecided:
+        options: dict[str, dict[str, str]] = {}
+        for each in rivals[:8]:
+            where: dict[str, Any] = {"file": self.glob(each.file)} | locator(each, wish) | {"row": {}}
+            place = [hit.line for hit in collect.hits(where, self.written)].index(each.line) + 1
+            options[str(each)] = {name: value for name, value in where.items() if value} | {"occurrence": str(place)}
+        return Undecided(f"Two values fit the task equally well: {rivals[0]} and {rivals[1]}.", SAY_WHERE, options)
 
     def propose(self) -> list[tuple[Task, Rule]]:
         """A task for each metric that the run reported."""
@@ -225,10 +233,6 @@ def agree(one: Reading, other: Reading) -> bool:
     coarse, fine = sorted((one.text.rstrip("%"), other.text.rstrip("%")), key=lambda text: len(text.partition(".")[2]))
     step = 10 ** -len(coarse.partition(".")[2])
     return any(abs(float(coarse) - float(fine) * scale) <= step / 2 * 1.001 for scale in (1, 100))
-
-
-def tie(one: Reading, other: Reading) -> Undecided:
-    return Undecided(f"Two values fit the task equally well: {one} and {other}.", SAY_WHERE)
 
 
 def locator(reading: Reading, wish: Wish) -> dict[str, Any]:

@@ -4,17 +4,25 @@ import json
 
 from bots.common import routing
 from bots.common.code import Code
-from bots.common.patches import patch
+from bots.common.desk import Desk
+from bots.common.patches import tree_patch
 from bots.repairer import paths, settings, syntax
 from bots.repairer.case import Case, Remedy
+from bots.repairer.editing import Editor
 from relay.bot import Turn
-from relay.events import CodeRepaired, Handoff, Outcome
+from relay.events import CodeRepaired, Handoff, Outcome, TurnPassed
+from relay.models.conversation import NoAnswer
 from relay.records import Repair
 
 RULES = {"settle": settings.RULES, "edit": paths.RULES + syntax.RULES}
+MAX_MODEL_REPAIRS = 8
 
 
 def take_turn(turn: Turn) -> Outcome:
+    return {"adopt": adopt, "think": by_model, "write": by_model}.get(turn.handoff.step, by_rules)(turn)
+
+
+def by_rules(turn: Turn) -> Outcome:
     experiment, failure = routing.failure_of(turn)
     source, data = turn.tree(turn.state.code), turn.state.request.data
     case = Case(Code(source), experiment, failure, tuple(json.loads(turn.blobs.get(data.listing))) if data else ())
@@ -22,29 +30,97 @@ def take_turn(turn: Turn) -> Outcome:
         remedy = rule(case) or Remedy("")
         new = tuple(setting for setting in remedy.settings if setting not in experiment.settings)
         if new or remedy.edits:
+            refined = source.add(remedy.edits)
             repair = Repair(
                 experiment=experiment.name,
                 rule=rule.__name__.replace("_", "-"),
                 reason=remedy.reason,
                 symptom=failure.message,
-                diff=b"".join(patch(path, source.read(path), new) for path, new in remedy.edits.items()).decode(
-                    errors="replace"
-                ),
+                diff=tree_patch(source, refined),
                 settings=new,
                 doubt=remedy.doubt,
             )
-            adjust = (
-                Handoff(
-                    to="planner", step="adjust", experiment=experiment.name, note="Put this setting in the launcher."
-                ),
-            )
+            adjust = Handoff(to="planner", step="adjust", experiment=experiment.name, note="Put this in the launcher.")
+            edited = f"Edited {', '.join(remedy.edits)}." if remedy.edits else "No edit is needed."
             return CodeRepaired(
                 repair=repair,
-                tree=source.add(remedy.edits).save(),
-                summary=remedy.reason
-                + (f" Edited {', '.join(remedy.edits)}." if remedy.edits else " No edit is needed."),
-                handoffs=adjust if new else routing.smoke("Try it again."),
+                tree=refined.save(),
+                summary=f"{remedy.reason} {edited}",
+                handoffs=(adjust,) if new else routing.smoke("Try it again."),
             )
     return routing.pass_on(
         turn, f"No {'launcher setting' if turn.handoff.step == 'settle' else 'known edit'} mends this."
+    )
+
+
+def by_model(turn: Turn) -> Outcome:
+    """For a failure that no rule mended, or for another bot's request."""
+    state, desk, requested = turn.state, Desk(turn), turn.handoff.step == "write"
+    experiment, again = state.experiments[turn.handoff.experiment or ""], routing.smoke("Go on with the experiments.")
+    if requested:
+        problem, output = state.requests[0].problem, ""
+        stopped = routing.blocks(
+            experiment.tasks, f"The code needs a change: {problem}", "Make it with `relay take RUN`."
+        )
+    else:
+        failure = routing.failure_of(turn)[1]
+        problem, output, stopped = (
+            failure.message,
+            failure.context or failure.message,
+            routing.stopped_by(experiment, failure),
+        )
+    try:
+        if sum(each.experiment == experiment.name and bool(each.author) for each in state.repairs) >= MAX_MODEL_REPAIRS:
+            raise NoAnswer(f"{MAX_MODEL_REPAIRS} patches have not mended it.")
+        verdict = Editor(desk).work(experiment, problem, output)
+    except NoAnswer as error:
+        return TurnPassed(
+            summary=str(error), blocks=routing.unanswered(stopped, error), outage=error.outage, handoffs=again
+        )
+    if verdict.what == "environment":
+        ask = Handoff(to="builder", step="think", experiment=experiment.name, note=verdict.reason)
+        return TurnPassed(summary=f"The fault lies in the environment. {verdict.reason}", handoffs=(ask,))
+    diff = tree_patch(turn.tree(state.code), desk.code.tree)
+    if verdict.what == "impossible" or not diff:
+        # A doubt of the reviewer's may be unfounded; what the planner asked for, the task cannot do without.
+        dismissed = requested and verdict.what != "impossible" and state.requests[0].optional
+        told = {"next_step": verdict.next_step} if verdict.next_step else {}
+        blocks = (
+            each.model_copy(update=told | {"reason": f"{each.reason} A model adds: {verdict.reason}"})
+            for each in stopped
+        )
+        return TurnPassed(
+            summary=f"No edit. {verdict.reason}", blocks=() if dismissed else tuple(blocks), handoffs=again
+        )
+    repair = Repair(
+        experiment=experiment.name,
+        kind=verdict.what,
+        rule="request" if requested else "failure",
+        reason=verdict.reason,
+        symptom=problem,
+        diff=diff,
+        author=state.request.options.model_for("repairer"),
+    )
+    return CodeRepaired(repair=repair, tree=desk.code.tree.save(), summary=verdict.reason, handoffs=again)
+
+
+def adopt(turn: Turn) -> Outcome:
+    """A person's edits become a patch like any other."""
+    state, following = turn.state, (Handoff(to="planner", step="plan", note="Plan what is open."),)
+    change = next((each for each in state.adopting if each.files), None)
+    if change is None:
+        return TurnPassed(summary="The code is unchanged.", handoffs=following)
+    source = turn.tree(state.code)
+    refined = source.only(source.entries.keys() - set(change.removed)) | turn.tree(change.files)
+    last = next((run.failure for run in reversed(state.executions) if run.failure), None)
+    repair = Repair(
+        experiment="",
+        rule="handed-back",
+        reason=change.reason,
+        symptom=last.message if last else "Nothing had crashed.",
+        diff=tree_patch(source, refined),
+        author=change.author,
+    )
+    return CodeRepaired(
+        repair=repair, tree=refined.save(), summary=f"Took in {change.author}'s edits.", handoffs=following
     )

@@ -5,7 +5,8 @@ from typing import Literal
 
 from bots.common import routing
 from relay.events import Handoff, Reviewed
-from relay.records import Block, Finding
+from relay.models.conversation import NoAnswer
+from relay.records import Block, Finding, Request
 from relay.text import count
 
 RUNS = Handoff(to="reviewer", step="runs", note="Check the runs, once all are in.", waits=True)
@@ -16,6 +17,8 @@ class Checklist:
         self.checkpoint, self.checks = checkpoint, checks
         self.failed: list[Finding] = []
         self.blocks: list[Block] = []
+        self.requests: list[Request] = []
+        self.lack: NoAnswer | None = None
 
     def fail(self, check: str, detail: str, tasks: Iterable[str] = (), next_step: str = "") -> None:
         assert check in self.checks
@@ -41,5 +44,7 @@ class Checklist:
             findings=(*self.failed, *passed),
             blocks=tuple(self.blocks),
             handoffs=tuple(handoffs),
-            summary=f"The {self.checkpoint}: {found} {remark}".strip(),
+            requests=tuple(self.requests),
+            outage=self.lack.outage if self.lack else None,
+            summary=" ".join(filter(None, [f"The {self.checkpoint}: {found}", remark, str(self.lack or "")])),
         )

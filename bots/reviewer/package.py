@@ -3,6 +3,7 @@
 import re
 
 from bots.reviewer.checklist import Checklist
+from bots.reviewer.opinion import Opinion
 from relay.bot import Turn
 from relay.events import Handoff, Reviewed
 from relay.text import one_line
@@ -38,7 +39,9 @@ def review_package(turn: Turn) -> Reviewed:
                     found.fail(CITED, f"{file} of {name}, repetition {run.repetition}, is missing.")
     if proof and proof.exit_code and proof.ending != "timeout":
         found.fail(PROVED, one_line(turn.tree(proof.evidence).text("launcher.log")[-400:], 400))
-    if found.failed and not any(review.checkpoint == "package" for review in state.reviews):
+    if proof and "reproduction_guideline.md" in artifact:
+        Opinion(turn, found).ask(guide=artifact.text("reproduction_guideline.md"))
+    if found.failed and state.reviews[-1].checkpoint != "package":
         return found.outcome(
             [Handoff(to="distiller", step="distil", note="Say in the guide what is wrong, and package again.")]
         )

@@ -2,12 +2,16 @@
 
 import subprocess
 
+from bots.common import routing
 from bots.reviewer.checklist import RUNS, Checklist
+from bots.reviewer.opinion import OPINION, Opinion, ending
 from relay.bot import Turn
-from relay.events import Handoff, Reviewed
-from relay.records import Task
+from relay.events import Handoff, Reviewed, scoring
+from relay.records import Experiment, Task
+from relay.state import State
 from relay.text import count, duration, one_line
 
+MAX_OBJECTIONS = 3
 COVERED, PARSES, OWN_VALUE, HAS_RULE = (
     "every task has an experiment or a reason",
     "every launcher is valid shell",
@@ -17,24 +21,26 @@ COVERED, PARSES, OWN_VALUE, HAS_RULE = (
 
 
 def review_plan(turn: Turn) -> Reviewed:
-    state = turn.state
-    found = Checklist("plan", COVERED, PARSES, *((OWN_VALUE, HAS_RULE) if state.environment else ()))
+    state, found = turn.state, Checklist("plan", COVERED, PARSES)
     planned = {task for each in state.experiments.values() for task in each.tasks}
     for name in sorted(state.tasks.keys() - planned - state.blocks.keys()):
         found.fail(COVERED, f"The plan leaves out {name}.", [name], "Give the task a `command`.")
     launchers = turn.tree(state.plan.tree if state.plan else None)
     for experiment in state.live:
-        # With -n, bash only parses.
-        parsed = subprocess.run(
-            ["bash", "-n"], input=launchers.read(f"experiments/run_{experiment.name}.sh"), capture_output=True
-        )
+        script = launchers.read(f"experiments/run_{experiment.name}.sh")
+        parsed = subprocess.run(["bash", "-n"], input=script, capture_output=True)  # with -n, bash only parses
         if parsed.returncode:
-            cause = one_line(parsed.stderr.decode(errors="replace"))
-            found.fail(
-                PARSES, f"The command is not valid shell ({cause}).", experiment.tasks, "Correct the task's `command`."
-            )
+            detail = f"The command is not valid shell ({one_line(parsed.stderr.decode(errors='replace'))})."
+            found.fail(PARSES, detail, experiment.tasks, "Correct the task's `command`.")
+    build = Handoff(to="builder", step="build", note="Build the environment of the code's date.")
+    return found.outcome([build, RUNS] if still_live(state, found) else [RUNS])
+
+
+def review_release(turn: Turn) -> Reviewed:
+    state, found = turn.state, Checklist("plan", OWN_VALUE, HAS_RULE)
+    for experiment in state.live:
         readers: dict[str, Task] = {}
-        for task in (state.tasks[name] for name in state.unblocked(experiment) if state.environment):
+        for task in (state.tasks[name] for name in state.unblocked(experiment)):
             if task.id not in experiment.rules:
                 found.fail(HAS_RULE, f"Nothing says where {task.id} is read.", [task.id], "Give the task a `pattern`.")
                 continue
@@ -42,36 +48,36 @@ def review_plan(turn: Turn) -> Reviewed:
             if subject(other) != subject(task) and not all(each.pattern or each.key for each in (task, other)):
                 detail = f"{other.id} and {task.id} ask for different things, but would read the same value."
                 found.fail(OWN_VALUE, detail, [other.id, task.id], "Give each its own `command` or `pattern`.")
-
-    live = [each for each in state.live if not all(map(found.stops, state.unblocked(each)))]
-    if not state.environment:
-        return found.outcome(
-            [Handoff(to="builder", step="build", note="Build the environment of the code's date."), RUNS]
-            if live
-            else [RUNS]
-        )
-    repeats, done = state.request.options.repeats, state.scored()
-    batons = [
-        Handoff(
-            to="runner",
-            step="score",
-            experiment=each.name,
-            repetition=index,
-            note=f"Score {each.name}, repetition {index}.",
-        )
-        for each in live
-        for index in sorted(set(range(repeats)) - {run.repetition for run in done[each.name]})
-    ]
     tries = {
         run.experiment: run for run in state.executions if not run.failure and run.purpose in ("smoke", "discovery")
     }
-    owed = [
-        (tries[name], state.experiments[name].trials) for baton in batons if (name := baton.experiment or "") in tries
+    objections = sum(not each.passed for review in state.reviews for each in review.findings if each.check == OPINION)
+    if owed(state, found) and objections < MAX_OBJECTIONS:
+        Opinion(turn, found).ask(outputs={name: ending(turn, run, masked=True) for name, run in tries.items()})
+    if found.requests:
+        return found.outcome(routing.smoke("Have the repairer look at it."))
+    batons = owed(state, found)
+    times = [
+        (tries[name], state.experiments[name].trials) for each in batons if (name := each.experiment or "") in tries
     ]
-    about = "about" if all(run.ending == "exited" for run, _ in owed) else "more than"
-    seconds = sum(run.seconds * trials for run, trials in owed)
-    estimate = f"{count(len(batons), 'scored run')} will take {about} {duration(seconds)}."
-    return found.outcome(batons, estimate if batons else "")
+    about = "about" if all(run.ending == "exited" for run, _ in times) else "more than"
+    seconds = sum(run.seconds * trials for run, trials in times)
+    return found.outcome(
+        batons, f"{count(len(batons), 'scored run')} will take {about} {duration(seconds)}." * bool(batons)
+    )
+
+
+def still_live(state: State, found: Checklist) -> list[Experiment]:
+    return [each for each in state.live if not all(map(found.stops, state.unblocked(each)))]
+
+
+def owed(state: State, found: Checklist) -> list[Handoff]:
+    done = state.scored()
+    return [
+        scoring(each.name, index)
+        for each in still_live(state, found)
+        for index in sorted(set(range(state.request.options.repeats)) - {run.repetition for run in done[each.name]})
+    ]
 
 
 def subject(task: Task) -> tuple[str, str]:

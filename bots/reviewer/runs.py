@@ -2,6 +2,7 @@
 
 from bots.common import routing
 from bots.reviewer.checklist import RUNS, Checklist
+from bots.reviewer.opinion import Opinion, ending
 from relay.bot import Turn
 from relay.events import Handoff, Reviewed
 
@@ -28,7 +29,7 @@ def review_runs(turn: Turn) -> Reviewed:
             if not failure.owners or any(
                 run.observations for run in state.executions if run.experiment == experiment.name
             ):
-                found.blocks += routing.route(experiment, failure.model_copy(update={"owners": ()}))[1]
+                found.blocks += routing.stopped_by(experiment, failure)
             elif not back:
                 back = routing.route(experiment, failure)[0]
             continue
@@ -46,6 +47,9 @@ def review_runs(turn: Turn) -> Reviewed:
             elif len({run.observations[task].scale for run in runs}) > 1:
                 detail = "The scale is ambiguous: some repetitions look like fractions, and some like percentages."
                 found.fail(ONE_SCALE, detail, [task], 'Set `printed_as` to "%" or "fraction" in the task.')
+    firsts = {name: runs[0] for name, runs in scored.items() if runs and runs[0].observations}
+    if firsts and not back:
+        Opinion(turn, found).ask(outputs={name: ending(turn, run, masked=False) for name, run in firsts.items()})
     return found.outcome(
         [*back, RUNS] if back else [Handoff(to="auditor", step="audit", note="Trace each value to its execution.")]
     )

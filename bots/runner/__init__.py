@@ -17,6 +17,10 @@ MAX_FAILURES = 16
 
 def take_turn(turn: Turn) -> Outcome:
     state, step = turn.state, turn.handoff.step
+    if step == "smoke" and state.requests:
+        request = state.requests[0]
+        write = Handoff(to="repairer", step="write", experiment=request.experiment, note=request.problem)
+        return TurnPassed(summary=f"{request.experiment} waits for a change to the code.", handoffs=(write,))
     experiment = state.experiments.get(turn.handoff.experiment or "") or next_to_try(state)
     if experiment is None:
         read = (Handoff(to="planner", step="read", note="Fix where each value is read."),) if state.live else ()
@@ -36,21 +40,30 @@ def next_to_try(state: State, besides: Execution | None = None) -> Experiment | 
     """An experiment that has not yet been seen to work with the components as they stand."""
     runs = [*state.executions, *filter(None, [besides])]
     passed = {run.inputs for run in runs if run.purpose != "download" and not run.failure}
-    return next((each for each in state.live if state.inputs(each) not in passed), None)
+    seen = {*state.discovered, besides and besides.experiment}
+    untried = (
+        each
+        for each in state.live
+        if state.inputs(each) not in passed or (is_unread(state, each) and each.name not in seen)
+    )
+    return next(untried, None)
+
+
+def is_unread(state: State, experiment: Experiment) -> bool:
+    return any(task not in experiment.rules for task in state.unblocked(experiment))
 
 
 def try_out(turn: Turn, experiment: Experiment) -> Executed:
     """An unscored run: to the end if the planner has yet to see the output or a full run has failed, else short."""
     state, limit = turn.state, turn.state.request.options.timeout
-    earlier = [run for run in state.executions if run.experiment == experiment.name]
-    unread = any(task not in experiment.rules for task in state.unblocked(experiment))
-    seen = any(run.purpose == "discovery" and not run.failure for run in earlier)
+    earlier = [run for run in state.executions[state.tries_from :] if run.experiment == experiment.name]
     failed_late = any(run.failure and run.seconds > turn.settings.smoke_seconds for run in earlier)
-    full = not seen and (unread or failed_late)
+    wanted = is_unread(state, experiment) or failed_late
+    full = wanted and experiment.name not in state.discovered
     allowed = limit if full else min(limit, turn.settings.smoke_seconds)
     run = execute(turn, components(state, turn.blobs), experiment, "discovery" if full else "smoke", timeout=allowed)
     if run.exit_code and not (run.ending == "timeout" and allowed < limit):
-        failure = diagnose(turn, experiment, run)
+        failure = routing.with_model(state, diagnose(turn, experiment, run))
         failures = [old for old in earlier if old.failure]
         repeats = [
             old
@@ -82,7 +95,7 @@ def score(turn: Turn, experiment: Experiment) -> Outcome:
         return TurnPassed(summary=f"{title}: not run, as another has failed.")
     run = execute(turn, components(state, turn.blobs), experiment, "scored", repetition)
     if run.exit_code:
-        failure = diagnose(turn, experiment, run)
+        failure = routing.with_model(state, diagnose(turn, experiment, run))
         return Executed(
             execution=run.model_copy(update={"failure": failure}), summary=f"{title} failed: {failure.message}"
         )

@@ -109,12 +109,17 @@ def explain(failure: Failure, code: Code, experiment: Experiment) -> Failure:
         if named and code.tree.entries[path].size < 200 and code.text(path).startswith("version https://git-lfs"):
             message = f"{path} is a Git LFS pointer, not the file itself. {failure.message}"
             return failure.model_copy(
-                update={"message": message, "owners": (), "next_step": "Run `git lfs pull` in the source."}
+                update={
+                    "kind": "absent",
+                    "message": message,
+                    "owners": (),
+                    "next_step": "Run `git lfs pull` in the source.",
+                }
             )
     modules = re.findall(r"(?m)^\s*path\s*=\s*(\S+)", code.text(".gitmodules")) if ".gitmodules" in code.tree else []
     for path in modules if failure.kind in ("module", "file", "api") else ():
         if posixpath.basename(path) in failure.context and not any(file.startswith(f"{path}/") for file in code.files):
             message = f"The submodule {path} is empty. {failure.message}"
             advice = "Run `git submodule update --init --recursive` in the source."
-            return failure.model_copy(update={"message": message, "owners": (), "next_step": advice})
+            return failure.model_copy(update={"kind": "absent", "message": message, "owners": (), "next_step": advice})
     return failure

@@ -3,12 +3,16 @@
 import os
 import signal
 import sys
+from importlib import import_module
 
 from relay.errors import DISK_FULL, RelayError, is_disk_full
 
 
 def main() -> None:
-    from relay.cli.commands import app
+    from relay.cli.app import app
+
+    for commands in ("starting", "reading", "handing", "serving"):
+        import_module(f"relay.cli.{commands}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -12,8 +12,8 @@ from rich.text import Text
 
 from relay.client import Client
 from relay.errors import Corrupt
-from relay.report import Report, cells
-from relay.text import one_line
+from relay.report import Report, cells, dollars
+from relay.text import count, one_line
 
 COLOURS = {"reproduced": "green", "measured": "green", "mismatch": "red", "invalid": "red", "damaged": "red"}
 COLOURS |= dict.fromkeys(("inconclusive", "blocked", "limited"), "yellow")
@@ -47,13 +47,55 @@ def print_report(report: Report) -> None:
     for task in report.tasks:
         if task.reason:
             print(f"\n{one_line(task.id)}: {task.verdict}. {one_line(task.reason, 2000)}")
-            print(f"  Next: {one_line(task.next_step or '', 2000).replace('relay log RUN', f'relay log {report.run}')}")
+            print(f"  Next: {one_line(task.next_step or '', 2000).replace(' RUN', f' {report.run}')}")
     for check in report.failed_checks:
         print(f"\nFailed check: {one_line(check, 2000)}")
+    print_context(report)
+    for question in report.questions:
+        print(f"\nQuestion {question.id}: {one_line(question.text, 2000)}")
+        print(*(f"  {number}. {one_line(label)}" for number, label in enumerate(question.choices, 1)), sep="\n")
+        print(f"  relay answer {report.run} ANSWER --question {question.id}    (or `skip`)")
     if report.artifact:
-        print(f"\nArtifact: {report.artifact}\n  Start with reproduction_guideline.md; `bash verify.sh` reruns it.")
-    elif report.status != "cancelled":
+        how = "" if report.original else "\n  Start with reproduction_guideline.md; `bash verify.sh` reruns it."
+        print(f"\nArtifact: {report.artifact}{how}")
+    elif report.status == "running" or (report.status == "finished" and not report.original):
         print(f"\n`relay resume {report.run}` {'carries on' if report.status == 'running' else 'writes the artifact'}.")
+
+
+def print_context(report: Report) -> None:
+    if report.original:
+        print(f"\nThis reproduces run {report.original}. The verdict is about the paper; Agrees is about that run.")
+        for task in (task for task in report.tasks if task.original_interval and task.agrees is False):
+            print(
+                "  {}: the original's interval is {:.6g} to {:.6g}.".format(
+                    one_line(task.id), *task.original_interval or ()
+                )
+            )
+    if report.parent:
+        print(f"\nThis is a fork of run {report.parent}, after {count(report.earlier_attempts, 'earlier attempt')}.")
+    if report.pooled:
+        print("\nPooled over the runs of this artifact:")
+        rows = (
+            (
+                each.id,
+                str(len(each.runs)),
+                str(len(each.values)),
+                f"{each.mean:.5g}",
+                "{:.4g} to {:.4g}".format(*each.interval),
+                each.verdict,
+            )
+            for each in report.pooled
+        )
+        print_table(("Task", "Runs", "Values", "Mean", "Interval", "Verdict"), rows)
+    if report.cost_by_bot:
+        print(f"\nModels cost {dollars(report.cost_usd)}.")
+        costs = (
+            (role, str(each.calls), f"{each.input_tokens:,}", f"{each.output_tokens:,}", dollars(each.cost_usd))
+            for role, each in report.cost_by_bot.items()
+        )
+        print_table(("Bot", "Calls", "Tokens in", "Tokens out", "Cost"), costs)
+    for notice in report.notices:
+        print(f"\n{one_line(notice, 1000)} The run went on by rules; `relay resume {report.run}` asks again.")
 
 
 def run_rows(client: Client) -> list[dict[str, Any]]:

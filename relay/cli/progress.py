@@ -13,6 +13,7 @@ from rich.text import Text
 
 from relay import events as ev
 from relay.client import Client
+from relay.report import dollars
 from relay.state import State
 from relay.text import one_line
 
@@ -27,6 +28,15 @@ def gist(event: ev.Event) -> str:
             return "Started the run."
         case ev.RunCancelled.type:
             return "Cancelled the run."
+        case ev.RunChanged.type:
+            return "From {author}: {reason}".format_map(data["change"])
+        case ev.RunForked.type:
+            return f"Forked from run {data.get('parent')}."
+        case ev.ModelCalled.type:
+            cost = dollars(data["call"].get("cost_usd"))
+            return "Asked {model} ({purpose}): {stop}, {cost}. {detail}".format(cost=cost, **data["call"])
+        case ev.Probed.type:
+            return f"Probed {data['execution']['experiment']}: {data['execution']['probe']}"
         case ev.TurnClaimed.type:
             return f"{'Took over' if data.get('replaces') else 'Claimed'} handoff {event.cause}."
         case ev.TurnReleased.type:
@@ -71,7 +81,7 @@ class Progress(AbstractContextManager["Progress"]):
                     line = Text.assemble((f"{link.event.source:<10}", "cyan"), one_line(gist(link.event), 1000))
                     self.console.print(line, soft_wrap=True)
             self.seen, self.latest, self.since, self.warned = state, "", time.monotonic(), False
-        ready = list(state.ready.values())
+        ready = [turn for turn in state.ready.values() if turn.handoff.to != ev.USER]
         if (
             ready
             and not any(turn.claim for turn in ready)

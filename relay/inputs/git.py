@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from relay.errors import DISK_FULL, BadInput, Unavailable
+from relay.inputs.exclusions import SECRET_CONTENT
 from relay.text import one_line
 
 CODE = (
@@ -22,6 +23,10 @@ CODE = (
     "*pyproject.toml",
 )
 """Only a change to one of these dates the code; a new citation in the README does not."""
+
+HISTORY = 2 << 20
+SECRET = re.compile(r"(?i)passw|secret|api.?key|token\W*[=:]|[\w+/=-]{40}|://\S+@")
+"""A line that was deleted may have been deleted for a reason."""
 
 INERT = ["-c", "core.fsmonitor=false", "-c", "log.showSignature=false", "-c", "protocol.ext.allow=never"]
 
@@ -73,6 +78,16 @@ def clone(url: str, ref: str | None, folder: Path) -> None:
     )
     # A submodule that is gone is no reason to refuse: the code may not need it, and a failure will name it.
     git(folder, "submodule", "update", "--init", "--recursive", "--quiet")
+
+
+def recent_patches(folder: Path) -> str:
+    """Evidence of settings that the code no longer has. Files that were secrets are not among the paths."""
+    paths = [*(pattern for pattern in CODE if pattern not in ("*.ipynb", "*.lock")), "*README*"]
+    form = ["--format=commit %h %cs %s", "--no-ext-diff", "--no-textconv", "--relative", "--diff-filter=MD", "-U0"]
+    lines = git(folder, "log", "-200", "-p", *form, "--", *paths).stdout[:HISTORY].split("\n")
+    return "\n".join(
+        line[:300] for line in lines if not SECRET.search(line) and not SECRET_CONTENT.search(line.encode())
+    )
 
 
 def history(folder: Path) -> tuple[str, date] | None:

@@ -30,7 +30,7 @@ def name_of(source: str) -> str:
     return one_line(re.sub(r"\.(git|zip|tgz|tar(\.\w+)?)$", "", last, flags=re.IGNORECASE)) or "source"
 
 
-def snapshot(source: str, ref: str | None, blobs: Blobs, settings: Settings) -> Source:
+def snapshot(source: str, ref: str | None, blobs: Blobs, settings: Settings, with_history: bool = False) -> Source:
     with scratch(settings.cache) as work:
         root = Path(source).resolve()
         origin = git.without_credentials(source) if git.is_url(source) else root.name
@@ -50,6 +50,7 @@ def snapshot(source: str, ref: str | None, blobs: Blobs, settings: Settings) -> 
         if not files:
             raise BadInput(f"The source {origin} is empty. Give the folder that holds the paper's code.")
         commit, dated = git.history(root) or (None, newest(files))
+        patches = git.recent_patches(root) if commit and with_history else ""
         return Source(
             name=name_of(source),
             origin=one_line(origin),
@@ -58,6 +59,7 @@ def snapshot(source: str, ref: str | None, blobs: Blobs, settings: Settings) -> 
             dated=dated,
             dated_by="the last commit to the code" if commit else "the newest code file's time",
             left_out=left_out,
+            history=blobs.put(patches.encode()) if patches.strip() else None,
         )
 
 

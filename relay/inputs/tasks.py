@@ -3,9 +3,10 @@
 import csv
 import difflib
 import io
+import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic import ValidationError
@@ -162,3 +163,22 @@ def check(task: Task) -> None:
         raise ValueError("`occurrence` counts from 1, or from -1 for the last")
     if task.statistic == "std" and task.seeds < 2:
         raise ValueError("a standard deviation needs `seeds` of 2 or more")
+
+
+def as_rows(tasks: Iterable[tuple[Task, Published | None]]) -> list[dict[str, Any]]:
+    rows = []
+    for task, value in tasks:
+        fields = task.model_dump(exclude_defaults=True)
+        rows.append({"id": task.id, "metric": task.metric} | ({"published": value.text} if value else {}) | fields)
+        if value and value.doubt:
+            rows[-1]["notes"] = value.doubt
+    return rows
+
+
+def as_toml(rows: list[dict[str, Any]]) -> str:
+    """JSON's strings and whole numbers are TOML's too."""
+    lines = (
+        ["[[task]]", *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in row.items()), ""]
+        for row in rows
+    )
+    return "\n".join(line for entry in lines for line in entry).replace("\x7f", "")

@@ -167,8 +167,10 @@ def measure_in(caption: str) -> str:
     return match[0] if (match := MEASURE.search(caption)) else "value"
 
 
-def tasks_in(paper: Paper, method: str | None = None) -> list[tuple[Task, Published]]:
+def tasks_in(paper: Paper, method: str | None = None, limit: int = 5000) -> list[tuple[Task, Published]]:
     found = own_claims(paper, method)
+    if len(found) > limit:
+        raise BadInput(f"{paper.name} has over {limit:,} values. Narrow them with --method, or raise RELAY_MAX_TASKS.")
     variants = Counter(name for name, _ in {(claim.table.name, own) for claim, own in found})
     tasks: dict[str, tuple[Task, Published]] = {}
     for claim, own in found:

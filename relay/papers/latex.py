@@ -73,7 +73,10 @@ def joined(text: str, read: Callable[[str], str], depth: int = 0) -> str:
     def insert(match: re.Match[str]) -> str:
         name = (match[2] or match[3]).strip() + (".sty" if match[1] == "usepackage" else "")
         inner = joined(read(name), read, depth + 1) if depth < DEPTH else ""
-        return f" {inner} " if match[1] != "usepackage" else " ".join(re.findall(r"\\newcommand[^@\n]*\n", inner))
+        if match[1] == "usepackage":  # the authors' own style file: its simple macros may name things
+            lines = re.findall(r"\\newcommand[^@\n]*\n", inner)
+            return " ".join(line for line in lines if line.count("{") == line.count("}"))
+        return f" {inner} "
 
     return re.sub(r"\\(input|include|subfile|usepackage)(?:\s*\{([^}]*)\}|\s+([\w./-]+))", insert, text)
 

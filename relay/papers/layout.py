@@ -84,11 +84,13 @@ def line_of(y: float, chars: list[Char]) -> Line:
 
 def apart(piece: Piece) -> list[Piece]:
     """In a tight table, only a space stands between two values."""
-    parts = list(re.finditer(r"[-−+]?\d*\.\d+%?(?: ?± ?[\d.]+%?| ?\([\d.]+\))?(?= |$)", piece.text))
-    if len(parts) < 2 or " ".join(part[0] for part in parts) != piece.text:
+    parts = list(re.finditer(r"(?<!\S)[-−+]?\d*\.\d+%?(?: ?± ?[\d.]+%?| ?\([\d.]+\))?(?!\S)", piece.text))
+    if len(parts) < 2 or " ".join(part[0] for part in parts) != piece.text[parts[0].start() :]:
         return [piece]
     step = (piece.right - piece.left) / len(piece.text)
-    return [Piece(part[0], piece.left + part.start() * step, piece.left + part.end() * step) for part in parts]
+    spans = [(0, parts[0].start() - 1)] * bool(parts[0].start()) + [part.span() for part in parts]
+    # The places are estimates, so each part is taken to be a little narrower.
+    return [Piece(piece.text[a:b], piece.left + (a + 1) * step, piece.left + (b - 1) * step) for a, b in spans]
 
 
 def overlap(one: Piece, other: Piece) -> float:

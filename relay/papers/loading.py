@@ -89,6 +89,10 @@ def read(path: Path, name: str, work: Path, settings: Settings) -> Paper:
     return (read_html if is_html else read_markdown)(name, text)
 
 
+def weight(latex: str) -> int:
+    return len(latex) + 10_000 * len(re.findall(r"(?m)^\s*\\(?:input|include)\{", latex))
+
+
 def read_folder(folder: Path, name: str, main: Path | None, settings: Settings) -> Paper:
     root, spent = folder.resolve(), 0
 
@@ -109,7 +113,8 @@ def read_folder(folder: Path, name: str, main: Path | None, settings: Settings) 
             return read_markdown(f"{name}/{readmes[0].name}", text_of(readmes[0]))
         if not mains:
             raise BadInput(f"{name} holds no LaTeX file with \\begin{{document}}, and no README. {FORMATS}")
-        main = max(mains, key=lambda path: ("\\title" in texts[path], "supp" not in path.name, len(texts[path])))
+        # A template or a supplement may lie beside the paper, which is the one that brings in most.
+        main = max(mains, key=lambda path: ("supp" not in path.name, weight(texts[path])))
         spent = 0
     home = main.parent
     return read_latex(name, text_of(main), lambda file: text_of(home / f"{file}.tex") or text_of(home / file))

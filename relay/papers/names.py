@@ -6,7 +6,7 @@ import re
 from relay.papers.paper import Paper
 
 OURS = re.compile(r"(?i)\b(ours?|proposed|this (paper|work|study))\b")
-MARKED = re.compile(r"(?i)[(\[]\s*(ours?|proposed|this \w+)\s*[)\]]")
+MARKED = re.compile(r"(?i)[(\[]\s*(ours?|proposed|this \w+)\s*(,[^)\]]*)?[)\]]")
 CITED = re.compile(r"\[(ref|\d+(, ?\d+)*)\]|et al|\b(19|20)\d\d[a-z]?\b\s*[)\]]")
 ABLATED = re.compile(r"(?i)\bw/o\b|\bwithout\b")
 INTRODUCES = re.compile(
@@ -45,7 +45,8 @@ def own_names(paper: Paper, labels: set[str]) -> list[str]:
     def weight(name: str) -> float:
         """Rivals are named in these places too, but cited in the tables, and named less often in the text."""
         rows = [label for label in labels if mentions(label, name)]
-        if not rows or all(map(CITED.search, rows)):
+        is_metric = re.search(rf"{re.escape(name)}\W{{0,2}}(scores?|metrics?)\b|{re.escape(name)} of \d+\.", text)
+        if not rows or all(map(CITED.search, rows)) or (is_metric and name not in (*before_colon, *abbreviated)):
             return 0
         places = 8 * (name in before_colon) + 2 * (name in proposed) + 2 * (name in abbreviated) + (name in titled)
         return places * math.sqrt(len(re.findall(rf"(?<![\w-]){re.escape(name)}(?![A-Z])", text))) + (

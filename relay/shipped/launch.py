@@ -45,7 +45,7 @@ def working_copy(folder: Path, cleared: list[str]) -> None:
                 path.chmod(path.stat().st_mode | 0o200)
                 os.utime(path, (collect.UNTOUCHED, collect.UNTOUCHED))
     for name in cleared:
-        (folder / name).unlink()
+        (folder / name).unlink(missing_ok=True)
 
 
 def run(trial: Path, env: dict[str, str]) -> int:

@@ -27,8 +27,8 @@ class Store(Protocol):
     def append(self, run: str, seq: int, raw: bytes) -> None:
         """Durably store event number `seq`; raise `Conflict` unless the run has exactly `seq - 1` events."""
 
-    def read(self, run: str, after: int = 0) -> list[bytes]:
-        """The stored events that follow number `after`. The last is checked against a hash kept beside it."""
+    def read(self, run: str, after: int = 0, limit: int | None = None) -> list[bytes]:
+        """The stored events that follow number `after`. The run's last is checked against a hash kept beside it."""
 
     def runs(self) -> dict[str, int]:
         """Each run's number of events."""

@@ -78,17 +78,18 @@ class EmbeddedStore:
             session.add_all([StoredEvent(run=run, seq=seq, raw=raw), head])
             session.commit()
 
-    def read(self, run: str, after: int = 0) -> list[bytes]:
+    def read(self, run: str, after: int = 0, limit: int | None = None) -> list[bytes]:
         with self.session() as session:
             head = session.get(Head, run)
             if head is None or head.seq <= after:
                 return []
+            last = min(head.seq, after + (limit or head.seq))
             wanted = select(StoredEvent.raw).where(
-                StoredEvent.run == run, StoredEvent.seq > after, StoredEvent.seq <= head.seq
+                StoredEvent.run == run, StoredEvent.seq > after, StoredEvent.seq <= last
             )
             rows = session.exec(wanted.order_by(col(StoredEvent.seq)))
             lines = [raw.encode() if isinstance(raw, str) else raw for raw in rows]
-            if not lines or sha256(lines[-1]) != head.sha256:
+            if not lines or (last == head.seq and sha256(lines[-1]) != head.sha256):
                 raise damaged(run, f"its last event, number {head.seq}, was changed or removed")
             return lines
 

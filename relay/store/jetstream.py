@@ -81,14 +81,14 @@ class JetStreamStore:
         elif self.read(run, seq - 1)[:1] != [raw]:
             raise Conflict
 
-    def read(self, run: str, after: int = 0) -> list[bytes]:
+    def read(self, run: str, after: int = 0, limit: int | None = None) -> list[bytes]:
         known = self.positions.setdefault(run, {0: 0})
         start = after if after in known else 0
 
         async def messages() -> list[api.RawStreamMsg]:
             found: list[api.RawStreamMsg] = []
             with suppress(NotFoundError):
-                while True:
+                while limit is None or start + len(found) < after + limit:
                     position = known[start + len(found)] + 1
                     found.append(await self.js.get_msg(LOG, position, f"relay.run.{run}", next=True))
                     known[start + len(found)] = found[-1].seq or 0

@@ -1,0 +1,230 @@
+"""Follows a printed value back through Python code. It errs towards taking in too much, and so towards "computed"."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bots.common.code import Code
+
+PURE = re.compile(
+    r"round|float|int|str|abs|min|max|format|bytes|chr|ord|len|repr|Decimal|Fraction|dict|list|tuple|map|reversed"
+    r"|decode|encode|join|strip|split|replace|fromhex|from_bytes|\w*decode|unhexlify|decompress|unpack|loads|get|getenv"
+    r"|literal_eval|items|values"
+)
+NOISE = re.compile(
+    r"gauss|uniform|random|normal|normalvariate|rand|randn|randint|triangular|Random|default_rng|RandomState"
+)
+GROWS = ("append", "extend", "add", "update", "insert", "setdefault")
+Scope = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+@dataclass
+class Slice:
+    place: str
+    tops: list[ast.expr]
+    """The printed expression, and what its names and its own functions stand for."""
+    nodes: list[tuple[str, ast.AST]] = field(default_factory=list)
+    """All that may flow into it, each with its file."""
+    opaque: bool = False
+    """Something flows in that is not written in the code: input, a loop, a library's work."""
+    noisy: bool = False
+
+
+def called(node: ast.AST) -> str:
+    function = node.func if isinstance(node, ast.Call) else None
+    return getattr(function, "attr", None) or getattr(function, "id", "")
+
+
+def letters(text: str) -> str:
+    return re.sub(r"[\W\d_]", "", re.sub(r"%[-+ #\d.]*[a-z]|\{[^}]*\}", "", text)).lower()
+
+
+class Flow:
+    def __init__(self, code: Code, paths: list[str]) -> None:
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.files: dict[ast.AST, str] = {}
+        self.bound: dict[str, list[tuple[ast.AST, ast.expr]]] = defaultdict(list)
+        """A name to each statement that gives it a value, and that value."""
+        self.functions: dict[str, list[ast.FunctionDef]] = defaultdict(list)
+        self.calls: dict[str, list[ast.Call]] = defaultdict(list)
+        self.imported: set[str] = set()
+        for path in paths:
+            for node in ast.walk(code.syntax(path) or ast.Module([], [])):
+                self.files[node] = path
+                self.parents.update(dict.fromkeys(ast.iter_child_nodes(node), node))
+                self.note(node)
+
+    def note(self, node: ast.AST) -> None:
+        if isinstance(node, ast.Assign):
+            for target in node.targets:
+                self.bind(node, target, node.value)
+        elif isinstance(node, ast.AugAssign | ast.AnnAssign | ast.NamedExpr) and node.value:
+            self.bind(node, node.target, node.value)
+        elif isinstance(node, ast.For | ast.comprehension):
+            self.bind(node, node.target, node.iter)
+        elif isinstance(node, ast.withitem) and node.optional_vars:
+            self.bind(node, node.optional_vars, node.context_expr)
+        elif isinstance(node, ast.FunctionDef):
+            self.functions[node.name].append(node)
+        elif isinstance(node, ast.alias):
+            self.imported.add((node.asname or node.name).partition(".")[0])
+        elif isinstance(node, ast.Call):
+            self.calls[called(node)].append(node)
+            for argument in node.args if isinstance(node.func, ast.Attribute) and called(node) in GROWS else ():
+                self.bind(node, node.func.value, argument)  # type: ignore[attr-defined]
+
+    def bind(self, statement: ast.AST, target: ast.expr, value: ast.expr) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            paired = isinstance(value, ast.Tuple) and len(value.elts) == len(target.elts)
+            for index, each in enumerate(target.elts):
+                self.bind(statement, each, value.elts[index] if paired else value)  # type: ignore[attr-defined]
+        elif isinstance(target, ast.Subscript | ast.Starred):
+            self.bind(statement, target.value, value)
+        elif isinstance(target, ast.Name | ast.Attribute):
+            self.bound[getattr(target, "id", None) or getattr(target, "attr", "")].append((statement, value))
+
+    def above(self, node: ast.AST) -> Iterator[ast.AST]:
+        """Up to and with the function or module that holds it."""
+        while node in self.parents:
+            yield (node := self.parents[node])
+            if isinstance(node, Scope):
+                return
+
+    def scope(self, node: ast.AST) -> ast.AST:
+        return [node, *self.above(node)][-1]
+
+    def sources(self, name: ast.Name) -> list[tuple[ast.AST, ast.expr]]:
+        scope = self.scope(name)
+        found = [each for each in self.bound.get(name.id, []) if self.scope(each[0]) is scope]
+        names = [each.arg for each in (*scope.args.args, *scope.args.kwonlyargs)] if hasattr(scope, "args") else []
+        if name.id in names and isinstance(scope, ast.FunctionDef):
+            index = names.index(name.id) - (names[0] in ("self", "cls"))
+            passed: list[tuple[ast.AST, ast.expr]] = [
+                (call, argument)
+                for call in self.calls.get(scope.name, [])
+                for argument in (*call.args[index : index + 1], *(k.value for k in call.keywords if k.arg == name.id))
+            ]
+            defaults = dict(zip(reversed(names), reversed(scope.args.defaults), strict=False))
+            return found + (passed or ([(scope, defaults[name.id])] if name.id in defaults else []))
+        return found or ([] if name.id in names else self.bound.get(name.id, []))
+
+    def returned(self, call: ast.AST) -> list[tuple[ast.AST, ast.expr]]:
+        nodes = (node for function in self.functions.get(called(call), []) for node in ast.walk(function))
+        return [(node, node.value) for node in nodes if isinstance(node, ast.Return | ast.Yield) and node.value]
+
+    def slice_for(self, line: str, key: str | None) -> Slice | None:
+        """For the one place in the code that writes this label; none if there is not exactly one."""
+        found = [each for node in self.files for each in (keyed(node, key) if key else labelled(node, letters(line)))]
+        longest = max((length for length, _ in found), default=0)
+        best = list({id(node): node for length, node in found if length == longest}.values())
+        if len(best) != 1:
+            return None
+        result = Slice(f"{self.files[best[0]]}:{best[0].lineno}", list(self.tops(best[0], set())))
+        self.gather(best[0], result, set())
+        return result
+
+    def tops(self, node: ast.expr, seen: set[ast.AST]) -> Iterator[ast.expr]:
+        if node in seen or len(seen) > 50:
+            return
+        seen.add(node)
+        inner = [value for _, value in self.sources(node)] if isinstance(node, ast.Name) else []
+        if isinstance(node, ast.Call):
+            inner = node.args[:1] if called(node) in ("round", "float", "str") else [v for _, v in self.returned(node)]
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+            sides = [side for side in (node.left, node.right) if getattr(side, "value", None) != 100]
+            inner = sides if len(sides) == 1 else []
+        yield node
+        for each in inner:
+            yield from self.tops(each, seen)
+
+    def gather(self, start: ast.expr, into: Slice, seen: set[ast.AST]) -> None:
+        queue: list[ast.AST] = [start]
+        for node in queue:
+            if node in seen:
+                continue
+            seen.add(node)
+            into.nodes.append((self.files[node], node))
+            origins = self.origins(node, into)
+            for statement, value in origins:
+                queue.append(value)
+                for parent in (statement, *self.above(statement)):
+                    into.opaque |= isinstance(parent, ast.While) or (
+                        isinstance(parent, ast.For) and parent is not statement
+                    )
+                    queue += (
+                        [parent.test]
+                        if isinstance(parent, ast.If | ast.While) and "__main__" not in ast.dump(parent.test)
+                        else []
+                    )
+            if not (isinstance(node, ast.Call) and origins):  # a function's arguments count where it uses them
+                queue += [child for child in ast.iter_child_nodes(node) if child is not getattr(node, "func", None)]
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+                queue.append(node.func.value)
+
+    def origins(self, node: ast.AST, into: Slice) -> list[tuple[ast.AST, ast.expr]]:
+        if isinstance(node, ast.Name):
+            found = self.sources(node)
+            into.opaque |= not found and node.id not in self.imported and not PURE.fullmatch(node.id)
+            return found
+        if isinstance(node, ast.Attribute):
+            found = self.bound.get(node.attr, [])
+            into.opaque |= not found and node.attr != "environ"
+            return found
+        if not isinstance(node, ast.Call) or (found := self.returned(node)):
+            return found if isinstance(node, ast.Call) else []
+        draws = bool(NOISE.fullmatch(called(node))) and len(node.args) < 3 and not node.keywords
+        into.noisy |= draws
+        into.opaque |= not draws and not PURE.fullmatch(called(node))
+        return []
+
+
+def keyed(node: ast.AST, key: str) -> Iterator[tuple[int, ast.expr]]:
+    last = key.rpartition(".")[2]
+    if isinstance(node, ast.Dict):
+        yield from (
+            (1, value) for name, value in zip(node.keys, node.values, strict=True) if getattr(name, "value", 0) == last
+        )
+    elif isinstance(node, ast.Assign) and getattr(getattr(node.targets[0], "slice", None), "value", 0) == last:
+        yield 1, node.value
+
+
+def labelled(node: ast.AST, line: str) -> Iterator[tuple[int, ast.expr]]:
+    """Each printed expression whose label is how the line ends, with that label's length."""
+    if not isinstance(node, ast.Call) or called(node) not in ("print", "info", "write", "echo"):
+        return
+    label = ""
+    for part in (part for argument in node.args for part in pieces(argument)):
+        if isinstance(part, str):
+            label += letters(part)
+        else:
+            tail = next((label[start:] for start in range(len(label)) if line.endswith(label[start:])), "")
+            if len(tail) > 1 and (tail == label or len(tail) > 7):
+                yield len(tail) - (len(label) - len(tail)), part
+
+
+def pieces(node: ast.expr) -> Iterator[str | ast.expr]:
+    """Text and expressions in the order in which they are printed."""
+    match node:
+        case ast.Constant(value=str(text)):
+            yield text
+        case ast.JoinedStr(values=values):
+            yield from (
+                piece
+                for value in values
+                for piece in pieces(getattr(value, "value", value) if isinstance(value, ast.FormattedValue) else value)
+            )
+        case ast.BinOp(left=ast.Constant(value=str(text)), op=ast.Mod(), right=right):
+            yield from filled(re.split(r"%[-+ #\d.]*[a-zA-Z]", text.replace("%%", "")), getattr(right, "elts", [right]))
+        case ast.Call(func=ast.Attribute(value=ast.Constant(value=str(text)), attr="format"), args=args):
+            yield from filled(re.split(r"\{[^}]*\}", text), args)
+        case ast.BinOp(left=left, op=ast.Add(), right=right) if any(isinstance(each, str) for each in pieces(left)):
+            yield from (*pieces(left), *pieces(right))
+        case _:
+            yield node
+
+
+def filled(texts: list[str], values: list[ast.expr]) -> Iterator[str | ast.expr]:
+    for text, value in zip(texts, values, strict=False):
+        yield from (text.rpartition("\n")[2], value)

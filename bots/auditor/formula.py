@@ -1,0 +1,157 @@
+"""Classes 2 to 5 in the code itself: the last steps before a value is printed, held against what the task asks for.
+
+Reading code proves nothing about intent, so none of these leads goes beyond `uncertain`.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from bots.auditor.flow import Slice, called
+from bots.auditor.lab import Subject
+from relay.records import Lead
+from relay.words import METRICS, Words, words
+
+PICKS = ("max", "min", "amax", "amin", "nanmax", "nanmin")
+REPEATS = words("seed run trial restart attempt repeat try")
+CHOSEN = words("best max maximum min minimum worst peak highest lowest")
+
+
+def names_in(node: ast.AST) -> Words:
+    return words(*(getattr(each, "id", None) or getattr(each, "attr", None) for each in ast.walk(node)))
+
+
+def wrong_split(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    """The data that is scored is passed by name, outside any call that fits a model."""
+    for top in found.tops:
+        direct = [each for each in getattr(top, "args", []) if not isinstance(each, ast.Call)]
+        passed = frozenset().union(*map(names_in, direct))
+        if "test" in asked and "train" in passed and not passed & {"test", "validation"}:
+            return "instrument", f"The task asks for a test value, but `{ast.unparse(top)}` is given the training data."
+    return None
+
+
+def other_metric(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    named = [(top, words(called(top)) & METRICS) for top in found.tops]
+    top, metrics = next(((top, metrics) for top, metrics in named if metrics), (None, frozenset()))
+    if (
+        top
+        and subject.head in METRICS
+        and not metrics & (asked | {"error", "loss", "cost", "time"})
+        and not asked & {"error", "loss"}
+    ):
+        return "instrument", f"The task asks for {subject.head}, but the value comes from `{ast.unparse(top)}`."
+    return None
+
+
+def adjusted(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    flow = subject.lab.flow
+
+    def fixed(node: ast.expr) -> Any:
+        values = [value for _, value in flow.sources(node)] if isinstance(node, ast.Name) else [node]
+        return values[0].value if len(values) == 1 and isinstance(values[0], ast.Constant) else None
+
+    for top in (top for top in found.tops if isinstance(top, ast.BinOp) and found.opaque):
+        numbers = [each for each in map(fixed, (top.left, top.right)) if isinstance(each, int | float)]
+        if len(numbers) == 1 and isinstance(top.op, ast.Add) and numbers[0] % 1 > 1e-4 and subject.empirical:
+            return "operand", f"A constant is added to what was measured, in `{ast.unparse(top)}`."
+    for step in found.tops if subject.head == "time" else ():
+        scales = [each for each in ast.walk(step) if isinstance(each, ast.BinOp) and isinstance(each.op, ast.Mult)]
+        if any(
+            {fixed(each.left), fixed(each.right)}.isdisjoint({1e3, 1e6, 1e9, 1e-3, 1e-6, 1e-9, 60}) for each in scales
+        ):
+            return "operand", f"The time is projected, not measured, in `{ast.unparse(step)}`."
+    return None
+
+
+def picked(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    flow = subject.lab.flow
+    for top in () if asked & CHOSEN or subject.task.statistic in ("min", "max") else found.tops:
+        inner = top.value if isinstance(top, ast.Subscript) else top
+        over = {
+            word for _, node in found.nodes if isinstance(node, ast.comprehension) for word in names_in(node.target)
+        }
+        over |= {
+            word
+            for _, node in found.nodes
+            for loop in flow.above(node)
+            if isinstance(loop, ast.For)
+            for word in names_in(loop.target)
+        }
+        picks = called(inner) in PICKS or (called(inner) == "sorted" and inner is not top)
+        by_key = isinstance(inner, ast.Call) and any(each.arg == "key" for each in inner.keywords)
+        if picks and not by_key and "mean" in asked:
+            return "statistic", f"The task asks for a mean, but the value is `{ast.unparse(top)}`."
+        if picks and not by_key and over & REPEATS and len(getattr(inner, "args", [])) < 3:
+            return (
+                "chosen",
+                f"The value is the best of several runs, `{ast.unparse(top)}`, and the task does not say so.",
+            )
+    return None
+
+
+def summed(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    last = found.tops[-1]
+    means = "mean" in asked or subject.head in ("mae", "mse")
+    if (
+        means
+        and called(last) in ("sum", "fsum")
+        and not any(isinstance(getattr(node, "op", 0), ast.Div) for node in ast.walk(last))
+    ):
+        return "statistic", f"The task asks for a mean, but the value is `{ast.unparse(last)}`."
+    if "mean" in asked and (top := next((top for top in found.tops if called(top) == "median"), None)):
+        return "statistic", f"The task asks for a mean, but the value is `{ast.unparse(top)}`."
+    return None
+
+
+def retried(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    """A loop over seeds that ends when the printed value passes a mark."""
+    flow, printed = subject.lab.flow, {top.id for top in found.tops if isinstance(top, ast.Name)}
+    for loop in {loop for top in found.tops for loop in flow.above(top) if isinstance(loop, ast.For | ast.While)}:
+        exits = [
+            each.test
+            for each in ast.walk(loop)
+            if isinstance(each, ast.If) and isinstance(each.body[-1], ast.Break | ast.Return)
+        ]
+        for test in [*exits, *([loop.test] if isinstance(loop, ast.While) else [])]:
+            watched = {each.id for each in ast.walk(test) if isinstance(each, ast.Name)}
+            reseeds = (
+                names_in(loop.target) & REPEATS if isinstance(loop, ast.For) else names_in(loop) & {"seed", "attempt"}
+            )
+            if isinstance(test, ast.Compare | ast.BoolOp) and watched & printed and reseeds:
+                return "chosen", f"Runs are repeated until the value passes `{ast.unparse(test)}`."
+    return None
+
+
+def fewer(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    """The task names a number of rounds, and the run reports another."""
+    for number, noun in re.findall(
+        r"\b(\d+)[ -](round|epoch|seed|fold|trial|run|iteration|step|episode|split)", subject.task.metric
+    ):
+        said = re.findall(
+            rf"(?i)(?<![\d./])(\d+)[ -]{noun}s?\b|\b{noun}s?\W{{1,3}}(\d+)\b(?!\.\d)",
+            "\n".join(subject.lab.printed.values()),
+        )
+        most = max((int(one or other) for one, other in said), default=None)
+        if most and most < int(number) - 1 and subject.lab.experiment.trials == 1:
+            return "operand", f"The task says {number} {noun}s, but the output goes only to {most}."
+    return None
+
+
+CHECKS: tuple[Callable[[Subject, Slice, Words], tuple[Any, str] | None], ...] = (
+    wrong_split,
+    other_metric,
+    adjusted,
+    picked,
+    summed,
+    retried,
+    fewer,
+)
+
+
+def formula(subject: Subject) -> Iterator[Lead]:
+    for check in CHECKS if subject.slice else ():
+        assert subject.slice
+        if result := check(subject, subject.slice, words(subject.task.metric)):
+            yield Lead(violation=result[0], place=subject.slice.place, detail=result[1], disposition="uncertain")

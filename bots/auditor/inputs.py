@@ -1,0 +1,153 @@
+"""Does the value depend on the data? A measured one moves when that is spoilt, and stays when a cache is removed."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from bots.auditor.disturbing import LARGEST, disturbed
+from bots.auditor.flow import called
+from bots.auditor.lab import Lab, Probe, Subject
+from relay.records import Lead
+
+DATA = re.compile(r"(?i)[^\s*]+\.(csv|tsv|jsonl?|npy|npz|pkl|pickle|mat|h5|hdf5|parquet|data?|txt|pt|pth|ckpt|gz|rds)")
+CACHE = re.compile(r"(?i)cache|memo(?!ry)|precomputed")
+CHECKPOINT = re.compile(r"(?i)checkpoint|ckpt|weights|model|\.pth?$|vocab")
+NOTHING = re.compile(
+    r"(?im)^.*(\b(loaded|found|read|evaluat\w+( on)?) 0\b|(?<![\d.])0 (samples|rows|examples|images|records|files)\b"
+    r"|(using|falling back to) (synthetic|dummy|random|placeholder|mock)).*"
+)
+COPIED_DATA = 500 << 20
+
+
+class Response(NamedTuple):
+    responds: bool | None
+    """None if it could not be shown either way."""
+    effect: str
+    probes: tuple[Probe, ...] = ()
+    complete: bool = False
+    """Every input was spoilt."""
+
+
+def response(subject: Subject) -> Response:
+    lab, probes = subject.lab, list[Probe]()
+    paths = [*lab.inputs, *(lab.given if sum(map(lab.size, lab.given)) <= COPIED_DATA else ())]
+    complete = not (lab.turn.state.environment and lab.turn.state.environment.downloads) and set(lab.given) <= set(
+        paths
+    )
+    for harder in (False, True):
+        spoilt = {path: disturbed(path, lab.content(path), harder) for path in paths if lab.size(path) <= LARGEST}
+        files = {path: new for path, new in spoilt.items() if new}
+        complete &= all(path in files or lab.size(path) < 2000 for path in paths)
+        if not files:
+            return Response(None, "The run read no data that can be disturbed.")
+        probe = lab.probe(f"{len(files)} input files {'much ' * harder}disturbed", files)
+        if probe is None:
+            return Response(None, "There was no time to disturb the data.", tuple(probes))
+        probes.append(probe)
+        if (value := subject.seen(probe)) is None:
+            if harder:
+                break
+            return Response(None, "With the data disturbed, the run gave no value.", tuple(probes))
+        if subject.moved(value) and abs(value - subject.value) > 0.002 * abs(subject.value):
+            return Response(
+                True, f"With the data disturbed, the value went from {subject.value:.6g} to {value:.6g}.", tuple(probes)
+            )
+    return Response(
+        False,
+        f"With {', '.join(list(files or spoilt)[:3])} disturbed, the value did not move.",
+        tuple(probes),
+        complete,
+    )
+
+
+def inputs(subject: Subject) -> Iterator[Lead]:
+    yield from loaded_nothing(subject)
+    yield from caches(subject)
+    fed, found = response(subject), subject.slice
+    if not fed.probes:
+        return
+    digits = len(subject.text.lower().partition("e")[0].lstrip("-0.").replace(".", "").rstrip("0"))
+    disposition: Literal["refuted", "uncertain", "upheld"] = "refuted"
+    why = ""
+    if fed.responds is False and (digits < 3 or not fed.complete or not subject.empirical or subject.head == "time"):
+        why = " That is no fault: the value is coarse, or need not depend on the data that was disturbed."
+    elif fed.responds is False:
+        # A simulation may read a file for another purpose, so a computed value that ignores it is only a doubt.
+        disposition = "uncertain" if found and found.noisy or len(set(subject.values)) > 1 else "upheld"
+    yield Lead(
+        violation="copied",
+        place=found.place if found else subject.lab.experiment.name,
+        detail="A measured value depends on the data.",
+        effect=fed.effect + why,
+        disposition=disposition,
+        probes=tuple(probe.name for probe in fed.probes),
+    )
+
+
+def guarded(lab: Lab, handlers: bool) -> Iterator[tuple[str, str]]:
+    """Each file name, and its place, that the code tests for before use, or (with `handlers`) uses inside a `try`."""
+    flow = lab.flow
+    for node, path in flow.files.items():
+        tests = called(node) in ("exists", "isfile", "is_file", "isdir")
+        for start in [node] if tests else node.body if handlers and isinstance(node, ast.Try) and node.handlers else []:
+            queue = list(ast.walk(start))
+            for each in queue[:200]:
+                if isinstance(each, ast.Name):
+                    queue += [part for _, value in flow.sources(each)[:5] for part in ast.walk(value)]
+            for each in queue:
+                if isinstance(each, ast.Constant) and isinstance(each.value, str) and DATA.fullmatch(each.value):
+                    yield each.value.rpartition("/")[2], f"{path}:{getattr(node, 'lineno', 1)}"
+
+
+def loaded_nothing(subject: Subject) -> Iterator[Lead]:
+    """An exit 0 after the data failed to load."""
+    lab = subject.lab
+    environment, said = lab.turn.state.environment, NOTHING.search("\n".join(lab.printed.values()))
+    if lab.given or (environment and environment.downloads) or any(DATA.fullmatch(path) for path in lab.inputs):
+        return
+    written = {name.rpartition("/")[2] for name in lab.runs[0].written}
+    missed = [
+        (name, place)
+        for name, place in guarded(lab, handlers=True)
+        if name not in written and not re.search("(?i)conf|setting", name)
+    ]
+    if said or missed:
+        sign = f"It printed `{said[0].strip()[:100]}`" if said else f"It carries on without {missed[0][0]}"
+        yield Lead(
+            violation="instrument",
+            place=missed[0][1] if missed else lab.experiment.name,
+            detail=f"The run ended well but read no data file. {sign}, so the value is not about the data.",
+            disposition="uncertain",
+        )
+
+
+def caches(subject: Subject) -> Iterator[Lead]:
+    """A shipped file that the code could also make for itself."""
+    lab, optional = subject.lab, {name for name, _ in guarded(subject.lab, handlers=False)}
+    found = [
+        path
+        for path in lab.inputs
+        if CACHE.search(path)
+        or (path.rpartition("/")[2] in optional and re.search(r"dump|save|write|['\"]wb?['\"]", lab.source))
+    ]
+    if not (found := [path for path in found if not CHECKPOINT.search(path)]):
+        return
+    probe = lab.probe(f"without {', '.join(found[:3])}", dict.fromkeys(found))
+    value = subject.seen(probe) if probe else None
+    if probe and value is None and probe.run.ending == "exited" and not CACHE.search(found[0]):
+        return  # the code needs it, so it is an input
+    disposition: Literal["refuted", "uncertain", "upheld"] = "uncertain"
+    effect = "A run without it gave no value in the time allowed."
+    if value is not None:
+        differs = subject.moved(value) and abs(value - subject.value) > 0.01 * abs(subject.value)
+        disposition = "refuted" if not differs else "upheld" if len(subject.values) > 1 else "uncertain"
+        effect = f"Without it the value is {value:.6g}, against {subject.value:.6g}."
+    yield Lead(
+        violation="copied",
+        place=found[0],
+        detail=f"This shipped cache short-cuts the computation. To run without it, delete src/{found[0]} first.",
+        effect=effect,
+        disposition=disposition,
+        probes=(probe.name,) if probe else (),
+    )

@@ -1,0 +1,152 @@
+"""Probes: the launcher run again with something changed. They are recorded, bounded in time, and never scored."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from bots.auditor.flow import Flow, Slice
+from bots.common.code import PYTHON, SHELL, Code, R
+from bots.common.executing import execute, outputs_of
+from relay import verdict
+from relay.bot import Turn, components
+from relay.chain import sha256
+from relay.events import Probed
+from relay.records import Execution, Experiment, Task
+from relay.scratch import scratch
+from relay.words import METRICS, Wish, words
+
+PROGRAMS = (*PYTHON, *R, *SHELL, ".pyc", ".pyx", ".so", ".Rprofile")
+GIVEN = "$DATA_ROOT/"
+"""Stands before the path of a file in the user's data folder."""
+
+
+class Probe(NamedTuple):
+    name: str
+    run: Execution
+
+
+class Lab:
+    def __init__(self, turn: Turn, experiment: Experiment, runs: list[Execution]) -> None:
+        self.turn, self.experiment, self.runs = turn, experiment, [run for run in runs if run.observations]
+        self.measured = [task for task in experiment.tasks if any(task in run.observations for run in runs)]
+        self.code = Code(turn.tree(turn.state.code))
+        self.done = {run.probe: run for run in turn.state.probes if run.experiment == experiment.name}
+        self.spent = 0.0
+
+    @cached_property
+    def reached(self) -> list[str]:
+        """The programs that ran, or may have."""
+        read = [path for path in self.runs[0].read or () if path.endswith(PROGRAMS) and path in self.code.tree]
+        return list(dict.fromkeys([*self.code.reach(self.experiment.scripts).files, *read]))
+
+    @cached_property
+    def source(self) -> str:
+        return "\n".join([self.experiment.command, *map(self.code.text, self.reached)])
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.code, self.reached)
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The other shipped files that the run read; where that is not known, those that the code names."""
+        read = self.runs[0].read
+        named = (path for path in self.code.files if path.rpartition("/")[2] in self.source)
+        used = (path for path in (named if read is None else read) if path in self.code.tree)
+        return [path for path in used if path not in (*self.reached, *self.experiment.cleared)]
+
+    @cached_property
+    def given(self) -> list[str]:
+        data = self.turn.state.request.data
+        linked = any(each.kind == "data" for each in self.experiment.settings) or "DATA_ROOT" in self.source
+        return [GIVEN + name for name in json.loads(self.turn.blobs.get(data.listing))] if data and linked else []
+
+    def path_of(self, given: str) -> Path:
+        assert self.turn.state.request.data
+        return Path(self.turn.state.request.data.path, given.removeprefix(GIVEN))
+
+    def size(self, path: str) -> int:
+        return self.path_of(path).stat().st_size if path in self.given else self.code.tree.entries[path].size
+
+    def content(self, path: str) -> bytes:
+        return self.path_of(path).read_bytes() if path.startswith(GIVEN) else self.code.tree.read(path)
+
+    @cached_property
+    def printed(self) -> dict[str, str]:
+        """What the first run wrote, as far as it was kept."""
+        return {name: each.text()[0] for name, each in outputs_of(self.turn, self.runs[0]).get("trial0", {}).items()}
+
+    def probe(
+        self, what: str, files: Mapping[str, bytes | None], command: tuple[str, str] | None = None
+    ) -> Probe | None:
+        """A file of none is removed; `command` is text to replace in the launcher. None if there is no time for it."""
+        first, state = self.runs[0], self.turn.state
+        change = repr((first.inputs, command, [(path, new and sha256(new)) for path, new in sorted(files.items())]))
+        name = f"{what} [{sha256(change.encode())[:8]}]"
+        if name not in self.done:
+            left = self.turn.settings.probe_seconds - self.spent
+            if first.seconds > left:
+                return None
+            artifact, launcher = components(state, self.turn.blobs), f"experiments/run_{self.experiment.name}.sh"
+            shipped = {f"src/{path}": new for path, new in files.items() if not path.startswith(GIVEN)}
+            artifact = artifact.only(artifact.entries.keys() - {path for path, new in shipped.items() if new is None})
+            artifact = artifact.add({path: new for path, new in shipped.items() if new is not None})
+            if command:
+                artifact = artifact.add({launcher: artifact.text(launcher).replace(*command)})
+            with scratch(self.turn.settings.cache) as folder:
+                data = self.changed_data(folder, {path: new for path, new in files.items() if path.startswith(GIVEN)})
+                limit = min(3 * first.seconds + 30, left)
+                run = execute(self.turn, artifact, self.experiment, "probe", first.repetition, limit, data_in=data)
+            self.done[name] = run.model_copy(update={"probe": name})
+            self.turn.record(Probed(execution=self.done[name]))
+            self.spent += run.seconds
+        return Probe(name, self.done[name])
+
+    def changed_data(self, folder: Path, files: Mapping[str, bytes | None]) -> Path | None:
+        if not files:
+            return None
+        shutil.copytree(self.path_of(GIVEN), folder / "data")
+        for path, new in files.items():
+            (target := folder / "data" / path.removeprefix(GIVEN)).unlink()
+            if new is not None:
+                target.write_bytes(new)
+        return folder / "data"
+
+
+class Subject:
+    """One task's value, under examination."""
+
+    def __init__(self, lab: Lab, task: Task) -> None:
+        self.lab, self.task, self.rule = lab, task, lab.experiment.rules[task.id]
+        self.first = next(run.observations[task.id] for run in lab.runs if task.id in run.observations)
+        self.value, self.text = self.first.value, self.first.places[0].text
+        self.values = [run.observations[task.id].value for run in lab.runs if task.id in run.observations]
+        self.head = Wish.of(task).head
+        self.empirical = bool(words(task.metric) & METRICS)
+        """It names a quantity that only an experiment can give, unlike a count of parameters or a bound."""
+
+    @cached_property
+    def line(self) -> str:
+        """The output before the value, on its line."""
+        place = self.first.places[0]
+        lines = self.lab.printed.get(place.file.partition("/")[2], "").split("\n")
+        return "".join(lines[place.line - 1 : place.line]).rpartition("\r")[2].rpartition(place.text)[0]
+
+    @cached_property
+    def slice(self) -> Slice | None:
+        return self.lab.flow.slice_for(self.line, self.rule.key)
+
+    def seen(self, probe: Probe) -> float | None:
+        found = probe.run.observations.get(self.task.id)
+        return found.value / found.scale * self.first.scale if found else None
+
+    def moved(self, value: float) -> bool:
+        """By more than repetitions differ among themselves."""
+        return (
+            value != self.value
+            if len(set(self.values)) == 1
+            else not verdict.inside(value, verdict.interval(self.values))
+        )

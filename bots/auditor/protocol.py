@@ -1,0 +1,96 @@
+"""Was the experiment run and read as its task says: the statistic, the amount of work, and a rule blind to size?"""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+
+from bots.auditor.lab import Subject
+from bots.common.documents import readmes
+from bots.common.executing import outputs_of
+from bots.common.options import options_of
+from relay.evidence import observe
+from relay.records import Lead
+from relay.shipped.collect import NUMBER
+from relay.words import WORK, words
+
+SHORTCUT = re.compile(r"--?(quick|fast|debug|dry[-_]?run|smoke\w*|fast[-_]dev[-_]run|toy|tiny)\b")
+FILTER = re.compile(r"\|\s*(sort|sed|awk|tr|perl)\b[^|\n]*|\|\|\s*(echo|printf|cat)\b.*")
+GROUP = re.compile(r"(?<!\\)\((?!\?)((?:\\.|\[[^\]]*\]|\(\?[^)]*\)|[^()\\])*)\)")
+
+
+def protocol(subject: Subject) -> Iterator[Lead]:
+    lab, task = subject.lab, subject.task
+    experiment, launcher = lab.experiment, f"experiments/run_{lab.experiment.name}.sh"
+    if subject.rule.statistic != task.statistic or experiment.trials < task.seeds:
+        detail = (
+            f"This is the {subject.rule.statistic} of {experiment.trials}, not the {task.statistic} of {task.seeds}."
+        )
+        yield Lead(violation="statistic", place="experiments/plan.json", detail=detail, disposition="uncertain")
+    texts = {
+        place.text for run in lab.runs if task.id in run.observations for place in run.observations[task.id].places
+    }
+    # A seed that changes nothing is no fault if the method has no chance in it.
+    if (
+        experiment.trials > 1
+        and len(texts) == 1
+        and (not experiment.seeded or re.search(r"(?i)random|shuffle", lab.source))
+        and not is_saturated(subject)
+    ):
+        detail = f"All trials gave one value, so this is one seed, not {experiment.trials}."
+        yield Lead(violation="statistic", place=launcher, detail=detail, disposition="uncertain")
+    if experiment.trials > 1 and not experiment.seeded and len(texts) > 1:
+        detail = "The program takes no seed, but its trials differ by themselves."
+        yield Lead(violation="statistic", place=launcher, detail=detail, disposition="refuted")
+    if filtered := FILTER.search(experiment.command):
+        detail = f"The output passes through `{filtered[0].strip()}`, which can pick or rewrite a value."
+        yield Lead(violation="chosen", place=launcher, detail=detail, disposition="uncertain")
+    yield from (
+        Lead(violation="operand", place=launcher, detail=each, disposition="uncertain") for each in shortened(subject)
+    )
+    yield from narrow_pattern(subject)
+
+
+def is_saturated(subject: Subject) -> bool:
+    return subject.value in (0, 1, 100)
+
+
+def shortened(subject: Subject) -> Iterator[str]:
+    """Options that ask for less work than the default, where neither the repository nor the task says so."""
+    code, experiment = subject.lab.code, subject.lab.experiment
+    documents = [*readmes(code), *(path for path in code.files if path.endswith(".sh"))][:200]
+    stated = re.sub(r"[=\s]+", " ", " ".join(map(code.text, documents)))
+    for flag in SHORTCUT.finditer(experiment.command):
+        if flag[0] not in stated:
+            yield f"The command has `{flag[0]}`, which no document gives for this result."
+    with suppress(ValueError):
+        argv = tuple(shlex.split(experiment.command))
+        for option in (
+            each for script in experiment.scripts if script in code.tree for each in options_of(code, script)
+        ):
+            given = option.value_in(argv)
+            if not given or not words(option.name) & WORK or not re.fullmatch(NUMBER, given):
+                continue
+            backed = any(f"{flag} {given} " in f"{stated} " for flag in option.flags)
+            backed |= words(given) <= words(subject.task.metric, subject.task.settings)
+            if not backed and not 0 < float(option.default or 0) <= float(given):
+                yield f"`{option.flag} {given}` is below the default ({option.place}), and no document says so."
+
+
+def narrow_pattern(subject: Subject) -> Iterator[Lead]:
+    """A pattern that admits only some numbers chooses by size."""
+    pattern = subject.rule.pattern or ""
+    group = GROUP.search(pattern)
+    digits = re.search(r"[1-9]", re.sub(r"\[0-9|0-9\]|\{[\d,]*\}", "", group[1] if group else pattern))
+    if not digits or not group:
+        return
+    free = subject.rule.model_copy(update={"pattern": f"{pattern[: group.start()]}({NUMBER}){pattern[group.end() :]}"})
+    found, _ = observe({"": free}, outputs_of(subject.lab.turn, subject.lab.runs[0]))
+    other = found[""].value if found else None
+    yield Lead(
+        violation="chosen",
+        place="experiments/plan.json",
+        detail=f"The pattern admits only numbers of the form `{group[1]}`.",
+        effect="One that admits any number gives " + ("none." if other is None else f"{other:.6g}."),
+        disposition="uncertain" if other is None else "upheld" if subject.moved(other) else "refuted",
+    )

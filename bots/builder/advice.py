@@ -1,0 +1,85 @@
+"""A model changes the recipe, where the search by rules found nothing. Each proposal must lock and install."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from typing import Annotated
+
+from pydantic import Field
+
+from bots.builder.recipe import FACTS, Needs, changed, without
+from bots.builder.requirements import parse
+from bots.builder.resolvers import Unresolved
+from bots.builder.setup import build
+from bots.common.desk import Desk
+from bots.common.installing import SetupFailed
+from relay.models.tools import Done, Refused
+from relay.records import Environment, Recipe
+
+MAX_TRIES = 6
+
+
+def with_packages(recipe: Recipe, lines: Sequence[str], why: str) -> Recipe:
+    """Raises `ValueError` for a line that is no requirement."""
+    wanted, pins = recipe.wanted, recipe.pins
+    for line in lines:
+        if (each := parse(line)) is None or each.name == "python" or re.search("[@/]", line):
+            raise ValueError(f"`{line}` is not a package's name with an optional version, such as numpy==1.16.4")
+        wanted = (*without(wanted, each.name), each.name + each.extras)
+        pins = (*without(pins, each.name), *[each.name + each.version] * bool(each.version))
+    return changed(recipe, why, wanted=wanted, pins=pins)
+
+
+class Adviser:
+    def __init__(self, desk: Desk, needs: Needs, recipe: Recipe) -> None:
+        self.desk, self.needs, self.recipe, self.tries = desk, needs, recipe, 0
+
+    def advise(self, problem: str) -> Environment | str:
+        """An environment that installs, or why there is none. Raises `NoAnswer`."""
+        tools = [self.install, self.give_up, *([self.desk.run] if self.desk.turn.state.environment else [])]
+        found: Environment | str = self.desk.consult(
+            "bots.builder", "environment", tools, problem=problem, recipe=self.recipe, pythons=["2.7", *FACTS["python"]]
+        )
+        return found
+
+    def install(
+        self,
+        reason: Annotated[str, Field(description="Why this differs from the recipe; for the guide")],
+        packages: Annotated[
+            Sequence[str], Field(description="To add or pin: scipy==1.2.1; a bare name lifts its pin")
+        ] = (),
+        remove: Annotated[Sequence[str], Field(description="Names to leave out")] = (),
+        conda: Annotated[
+            Sequence[str], Field(description="Programs, libraries or R packages (r-name) of conda-forge")
+        ] = (),
+        python: Annotated[str, Field(description="Such as 3.7; empty to keep it")] = "",
+        as_of: Annotated[
+            str, Field(description="YYYY-MM-DD: no release after this day is taken; empty to keep it")
+        ] = "",
+    ) -> Done[Environment]:
+        """Lock and install the brief's recipe with these changes. Success ends your job; else you get the error."""
+        if (tries := self.tries + 1) > MAX_TRIES:
+            raise Refused(f"You have had {MAX_TRIES} tries. Please give up.")
+        if python and python not in ("2.7", *FACTS["python"]):
+            raise Refused(f"Python {python} cannot be had.")
+        if not all(re.fullmatch(r"[a-z0-9][\w.-]*( [\d.*<>=,]+)?", each) for each in conda):
+            raise Refused("A conda package is a name, then perhaps a space and a version.")
+        try:
+            recipe = with_packages(self.recipe, packages, f"A model changed the environment: {reason}")
+            day = min(max(date.fromisoformat(as_of), FACTS["earliest"]), date.today()) if as_of else recipe.as_of
+        except ValueError as error:
+            raise Refused(f"{error}.") from None
+        for name in remove:
+            recipe = changed(
+                recipe, wanted=without(recipe.wanted, name.lower()), pins=without(recipe.pins, name.lower())
+            )
+        self.tries = tries
+        recipe = changed(recipe, as_of=day, python=python or recipe.python, conda=(*recipe.conda, *conda))
+        try:
+            return Done(build(self.desk.turn, recipe, self.needs.declared.files, ()))
+        except (Unresolved, SetupFailed) as error:
+            raise Refused(f"That does not install:\n{str(error)[-3000:]}") from None
+
+    def give_up(self, reason: str) -> Done[str]:
+        """End your job because no environment that can be had will do. The tasks are blocked."""
+        return Done(reason)

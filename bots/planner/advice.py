@@ -1,0 +1,146 @@
+"""A model plans where the task's words do not decide, and holds the plan against the paper."""
+
+import posixpath
+import re
+import shlex
+from typing import Annotated
+
+from pydantic import Field
+
+from bots.common.desk import Desk
+from bots.common.documents import readmes
+from bots.planner.candidates import resolve
+from bots.planner.choices import Choice, Undecided
+from relay.models.tools import Done, Refused
+from relay.records import Ambiguity, Task
+
+NEW_SCRIPT = re.compile(r"python ((?:\w[\w-]*/)*\w[\w-]*\.py)(?= |$)")
+
+
+class Adviser:
+    def __init__(self, desk: Desk, tasks: list[Task], choices: dict[str, Choice | Undecided]) -> None:
+        self.desk, self.tasks, self.choices = desk, {task.id: task for task in tasks}, dict(choices)
+        self.wishes: dict[tuple[str, ...], list[str]] = {}
+        """For some tasks, what the repairer is to write or change."""
+        self.notes: list[Ambiguity] = []
+
+    def advise(self) -> None:
+        """Raises `NoAnswer`."""
+        tools = [self.plan, self.cannot_plan, self.finish, *([self.disagreement] if self.desk.paper else [])]
+        readme = next(iter(readmes(self.desk.code)), None)
+        rows = [(task, self.choices[name]) for name, task in self.tasks.items()]
+        self.desk.consult("bots.planner", "plan", tools, rows=rows, readme=readme)
+
+    def known(self, tasks: list[str]) -> list[Task]:
+        if not tasks or set(tasks) - self.tasks.keys():
+            raise Refused(f"Name one or more of these tasks: {', '.join(list(self.tasks)[:50])}.")
+        return [self.tasks[name] for name in tasks]
+
+    def step(self, text: str, workdir: str, new_script: str | None) -> str:
+        """Quoted afresh, as a README's command is, so that it can only start a program of the repository."""
+        try:
+            argv = shlex.split(text)
+        except ValueError as error:
+            raise Refused(f"`{text}` is not a command: {error}.") from None
+        if any(re.search(r"^[;&|<>]|^\d>|[`\n\0]|\$(?!SEED$)", word) for word in argv):
+            raise Refused("A step is one program with plain arguments: no pipes, redirections, or variables but $SEED.")
+        if not (new_script and argv[:1] == ["python"] and argv[1:2] == [posixpath.relpath(new_script, workdir)]):
+            found = resolve(self.desk.code, argv[argv[:1] == ["notebook"] :], workdir)
+            if found is None or "-c" in found[0][:2]:
+                raise Refused(
+                    f"`{text}` starts no program of this repository. For a new script, give `new_script_must`."
+                )
+            if found[1] != workdir:
+                raise Refused(f"From `{workdir}`, `{text}` does not find {found[2]}. Correct the path or `workdir`.")
+            argv = list(found[0])
+        return " ".join(
+            shlex.quote(word[:-5]).removeprefix("''") + '"$SEED"' if word.endswith("$SEED") else shlex.quote(word)
+            for word in argv
+        )
+
+    def plan(
+        self,
+        tasks: Annotated[list[str], Field(description="The ids of the tasks that this one experiment yields")],
+        steps: Annotated[list[str], Field(min_length=1, max_length=200, description="Commands, run in order")],
+        reason: Annotated[str, Field(description="The evidence for this choice, with file and line; for the guide")],
+        workdir: Annotated[str, Field(description="The folder that they run in")] = ".",
+        new_script_must: Annotated[
+            str, Field(description="If the last step is `python NAME.py` and that file is yet to be written: its job")
+        ] = "",
+        seeds: Annotated[int, Field(ge=1, le=1000, description="Runs that the paper sums up in one value")] = 1,
+        seeds_quote: Annotated[str, Field(description="The paper's words that say so, if `seeds` is over 1")] = "",
+    ) -> str:
+        """Set the experiment for some tasks, in place of what the rules proposed."""
+        chosen, workdir = self.known(tasks), posixpath.normpath(workdir)
+        if workdir != "." and not any(path.startswith(f"{workdir}/") for path in self.desk.code.files):
+            raise Refused(f"The repository has no folder {workdir}.")
+        if fixed := [task.id for task in chosen if task.command]:
+            raise Refused(
+                f"The user gave the command of {fixed[0]}, so it stays. A disagreement can still be recorded."
+            )
+        if seeds > 1:
+            self.desk.check_quote(seeds_quote)
+        named = NEW_SCRIPT.match(steps[-1]) if new_script_must else None
+        new = posixpath.normpath(f"{workdir}/{named[1]}") if named else None
+        if new_script_must and (not new or new in self.desk.code.tree):
+            raise Refused(
+                "With `new_script_must`, the last step is `python NAME.py`, for a file that does not exist yet."
+            )
+        command = "\n".join(self.step(text, workdir, new) for text in steps)
+        note = Ambiguity(
+            type="command",
+            location="the repository",
+            gap="Rules did not settle which command gives this value.",
+            resolution=f"A model chose it: {reason}",
+            sensitivity="high",
+            tasks=tuple(tasks),
+        )
+        self.choices |= dict.fromkeys(
+            tasks, Choice(command, workdir, "a model's plan", (note,), seeds * (seeds > 1), new)
+        )
+        if new:
+            self.wishes.setdefault(tuple(tasks), []).append(f"Write {new}. {new_script_must}")
+        return f"Planned:\n{command}"
+
+    def disagreement(
+        self,
+        tasks: list[str],
+        paper_quote: Annotated[str, Field(description="The paper's words, copied exactly")],
+        file: str,
+        line: int,
+        gap: Annotated[str, Field(description="What the paper says, and what the code does")],
+        edit: Annotated[
+            str, Field(description="The change to the code that follows the paper; empty if a flag in your plan does")
+        ] = "",
+    ) -> str:
+        """Record that the paper and the code differ. The paper wins: by a flag in `plan`, or else by `edit`."""
+        self.known(tasks)
+        place, path = self.desk.check_quote(paper_quote), self.desk.check_file(file, line)
+        self.notes.append(
+            Ambiguity(
+                type="paper against code",
+                location=f'{place} ("{paper_quote}") and {path}:{line}',
+                gap=gap,
+                resolution=f"The paper is followed{f': {edit}' if edit else ', by an option in the command.'}",
+                sensitivity="high",
+                tasks=tuple(tasks),
+            )
+        )
+        if edit:
+            self.wishes.setdefault(tuple(tasks), []).append(
+                f'{path}:{line} differs from the paper ("{paper_quote}"). {edit}'
+            )
+        return "Recorded."
+
+    def cannot_plan(
+        self, tasks: list[str], reason: str, next_step: Annotated[str, Field(description="For a person")]
+    ) -> str:
+        """Block tasks that this repository cannot measure, or where nothing tells which command is right."""
+        for task in self.known(tasks):
+            old = self.choices[task.id]
+            self.choices[task.id] = Undecided(reason, next_step, old.options if isinstance(old, Undecided) else None)
+        return "Blocked."
+
+    def finish(self) -> Done[None]:
+        """End your job. A task that you did not touch keeps the rules' proposal."""
+        return Done(None)

@@ -1,0 +1,131 @@
+"""A model points at a task's value in masked output. The rule is then written as for any other reading."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from bots.common.desk import Desk, numbered
+from bots.common.masking import mask_output
+from bots.planner.choices import Undecided
+from bots.planner.readings import NUMBER
+from bots.planner.rules import Outputs, pattern_of, rule_for
+from relay.models.tools import Done, Refused
+from relay.records import Ambiguity, Experiment, Rule, Task
+from relay.shipped import collect
+from relay.words import words
+
+
+class Pointer:
+    def __init__(self, desk: Desk, experiment: Experiment, outputs: Outputs, open: dict[str, Undecided]) -> None:
+        self.desk, self.experiment, self.outputs, self.open = desk, experiment, outputs, dict(open)
+        self.rules: dict[str, Rule] = {}
+        self.notes: list[Ambiguity] = []
+        self.wish: str | None = None
+        """What the repairer is to make the code print."""
+
+    def point(self, may_ask: bool) -> None:
+        """Raises `NoAnswer`."""
+        tools = [self.read_output, self.value_is_at, self.value_is_in, self.finish, *[self.ask_for_code] * may_ask]
+        files = {name: len(self.lines(name)) for name in list(self.outputs.written)[:50]}
+        ends = {name: self.read_output(name, max(files[name] - 40, 1)) for name in collect.STREAMS if files.get(name)}
+        why_not = self.desk.consult(
+            "bots.planner", "read", tools, experiment=self.experiment, open=self.open, files=files, ends=ends
+        )
+        for each in self.open.values():
+            each.reason += f" A model adds: {why_not}" if why_not else ""
+
+    def lines(self, file: str) -> list[str]:
+        """What the authors' own runs had left in the file is blank."""
+        if file not in self.outputs.written:
+            raise Refused(f"The run did not write {file}. It wrote: {', '.join(list(self.outputs.written)[:50])}.")
+        text, start = self.outputs.written[file].text()
+        fresh = text[start:].rstrip("\n")
+        return (
+            [""] * text.count("\n", 0, start) + [line.rpartition("\r")[2] for line in fresh.split("\n")]
+            if fresh
+            else []
+        )
+
+    def task(self, name: str) -> Task:
+        if name not in self.open:
+            raise Refused(f"The open tasks are: {', '.join(self.open)}.")
+        return self.desk.turn.state.tasks[name]
+
+    def read_output(self, file: str, start_line: int = 1) -> str:
+        """Read up to 250 numbered lines of something that the run wrote."""
+        lines, start = self.lines(file), max(start_line, 1) - 1
+        lines[start : start + 250] = [mask_output(line, self.experiment.command) for line in lines[start : start + 250]]
+        return numbered("\n".join(lines), start_line)
+
+    def value_is_at(
+        self,
+        task: str,
+        file: str,
+        line: int,
+        after: Annotated[str, Field(description="The text just before the number on that line, as shown, # included")],
+        reason: str,
+        count_from: Annotated[
+            Literal["start", "end"], Field(description="Which stays true if such lines get more or fewer")
+        ] = "end",
+    ) -> str:
+        """Say where a task's value stands in text output. Later runs are read at the same form and place."""
+        wanted, lines = self.task(task), self.lines(file)
+        text = lines[line - 1] if 1 <= line <= len(lines) else ""
+        ending = "".join(after.split())
+        spans = [
+            match.span()
+            for match in NUMBER.finditer(text)
+            if "".join(mask_output(text[: match.start()], self.experiment.command).split()).endswith(ending)
+        ]
+        if not spans or (ending and len(spans) > 1):
+            raise Refused(
+                f"{len(spans)} numbers on line {line} follow `{after}`. Give the text that is before just one."
+            )
+        keep = words(wanted.metric, wanted.dataset)
+        where = {"file": self.outputs.glob(file), "pattern": pattern_of(text[: spans[0][1]], spans[0], keep)}
+        found = [hit.line for hit in collect.hits(where, self.outputs.written)]
+        if line not in found:
+            raise Refused("That line cannot be told by its form. Choose another place where the value stands.")
+        index = len(found) - 1 - found[::-1].index(line)
+        place = index + 1 if count_from == "start" else index - len(found)
+        self.accept(wanted, rule_for(wanted, occurrence=place, **where), reason)
+        return f"Fixed: number {abs(place)} from the {count_from}, of {len(found)} lines of that form."
+
+    def value_is_in(
+        self, task: str, file: str, key: Annotated[str, Field(description="Such as test.accuracy")], reason: str
+    ) -> str:
+        """Say which field of a JSON file holds a task's value."""
+        self.lines(file)
+        self.accept(self.task(task), rule_for(self.task(task), file=self.outputs.glob(file), key=key), reason)
+        return "Fixed."
+
+    def accept(self, task: Task, rule: Rule, reason: str) -> None:
+        try:
+            hit = collect.find(rule.model_dump(), self.outputs.written)
+        except collect.NoValue as error:
+            raise Refused(re.sub(r"gives '.*'", "gives text", f"{error}.")) from None
+        self.rules[task.id] = rule
+        self.notes.append(
+            Ambiguity(
+                type="reading",
+                location=f"{hit.file.removeprefix('src/')} line {hit.line}",
+                gap=self.open[task.id].reason,
+                resolution=f"A model chose, with the numbers hidden: {reason}",
+                sensitivity="high",
+                tasks=(task.id,),
+            )
+        )
+
+    def ask_for_code(
+        self, must: Annotated[str, Field(description="What to compute from what, and where in the code")]
+    ) -> Done[None]:
+        """End your job by asking the repairer to make the program print what it lacks. It is then run again."""
+        self.wish = must
+        return Done(None)
+
+    def finish(
+        self, why_not: Annotated[str, Field(description="For any task left open: why, for a person")] = ""
+    ) -> Done[str]:
+        """End your job. A task that you did not place is blocked."""
+        return Done(why_not)

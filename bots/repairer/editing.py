@@ -1,0 +1,98 @@
+"""A model edits the code, where no rule could. It works on a copy, which becomes one patch if it finishes."""
+
+import posixpath
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from bots.common.desk import Desk, has_model
+from bots.common.masking import mask_output
+from relay.models.tools import Done, Refused
+from relay.records import Experiment
+
+PROGRAMS = (".py", ".R", ".r", ".sh")
+EDITABLE = (*PROGRAMS, ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".json", ".ipynb", "Makefile")
+
+
+class Verdict(NamedTuple):
+    what: Literal["run", "correctness", "environment", "impossible"]
+    reason: str
+    next_step: str = ""
+
+
+class Editor:
+    def __init__(self, desk: Desk) -> None:
+        self.desk = desk
+
+    def work(self, experiment: Experiment, problem: str, output: str = "") -> Verdict:
+        """`output` is that of a crash, if there was one. Raises `NoAnswer`."""
+        tools = [self.desk.run, self.edit, self.create, self.finish, self.give_up]
+        tools += [self.ask_builder] * bool(output and has_model(self.desk.turn, "builder"))
+        facts = {
+            "experiment": experiment,
+            "problem": mask_output(problem) if output else problem,
+            "output": mask_output(output),
+        }
+        verdict: Verdict = self.desk.consult("bots.repairer", "repair", tools, **facts)
+        return verdict
+
+    def save(self, path: str, content: bytes) -> str:
+        parsed = path not in self.desk.code.tree or self.desk.code.syntax(path)
+        self.desk.replace_tree(self.desk.code.tree.add({path: content}))
+        broken = parsed and path.endswith(".py") and not self.desk.code.syntax(path)
+        return "Saved, but it is not valid Python 3 now." if broken else "Saved."
+
+    def edit(
+        self,
+        path: str,
+        old: Annotated[
+            str, Field(min_length=1, description="Exact text that stands once in the file, without line numbers")
+        ],
+        new: str,
+    ) -> str:
+        """Replace text in a program or its configuration. In a notebook, keep each edit within one line."""
+        path = self.desk.check_file(path)
+        if not path.endswith(EDITABLE):
+            raise Refused("Only programs and their configuration can be edited: not data, results or documents.")
+        content = self.desk.code.tree.read(path)
+        before, after = (as_stored(text, path, content) for text in (old, new))
+        if content.count(before) != 1:
+            raise Refused(f"That text stands {content.count(before)} times in {path}. Give text that stands once.")
+        return self.save(path, content.replace(before, after))
+
+    def create(self, path: str, content: str) -> str:
+        """Write a new program (.py, .R or .sh), or write again one that you created."""
+        path, tree = posixpath.normpath(path), self.desk.code.tree
+        parents = [path[:index] for index, char in enumerate(path) if char == "/"]
+        inside = not path.startswith(("/", "..")) and path.isprintable() and not set(parents) & set(tree.entries)
+        if not inside or not path.endswith(PROGRAMS) or any(other.startswith(f"{path}/") for other in tree.entries):
+            raise Refused("You can only create programs (.py, .R, .sh) inside the repository. Data is never made up.")
+        if path in self.desk.turn.tree(self.desk.turn.state.code):
+            raise Refused(f"{path} exists. Use edit, so that the change stays small.")
+        return self.save(path, content.encode(errors="replace"))
+
+    def finish(
+        self,
+        reason: Annotated[str, Field(min_length=1, description="The cause, the evidence for it, and the change")],
+        kind: Annotated[
+            Literal["run", "correctness"], Field(description="correctness if it changes what is computed")
+        ] = "run",
+    ) -> Done[Verdict]:
+        """End your job and hand in your edits. With none, you say that the code is right as it is."""
+        return Done(Verdict(kind, reason))
+
+    def ask_builder(
+        self, need: Annotated[str, Field(description="Which package or version, and how you know")]
+    ) -> Done[Verdict]:
+        """End your job because the fault lies in the packages or the interpreter. Your edits are dropped."""
+        return Done(Verdict("environment", need))
+
+    def give_up(self, reason: str, next_step: Annotated[str, Field(description="For a person")]) -> Done[Verdict]:
+        """End your job because no honest edit mends this. Your edits are dropped, and the tasks are blocked."""
+        return Done(Verdict("impossible", reason, next_step))
+
+
+def as_stored(text: str, path: str, content: bytes) -> bytes:
+    if path.endswith(".ipynb"):
+        text = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return text.replace("\n", "\r\n" if b"\r\n" in content else "\n").encode(errors="replace")

@@ -1,0 +1,102 @@
+"""A model's second look at a checkpoint, in a conversation of its own. Each finding must name a real place."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from bots.common.desk import Desk, has_model
+from bots.common.executing import outputs_of
+from bots.common.masking import mask_output
+from bots.reviewer.checklist import Checklist
+from relay.bot import Turn
+from relay.models.conversation import NoAnswer
+from relay.models.tools import Done, Refused
+from relay.records import Execution, Request
+
+OPINION = "a model finds nothing amiss"
+MAX_FINDINGS = 5
+
+
+def ending(turn: Turn, run: Execution, masked: bool) -> str:
+    written = outputs_of(turn, run).get("trial0", {})
+    parts = []
+    for name in ("stdout.log", "stderr.log"):
+        text = written[name].text()[0] if name in written else ""
+        parts += [f"[{name}]", text if len(text) < 4000 else f"{text[:1500]}\n[...]\n{text[-2500:]}"] * bool(
+            text.strip()
+        )
+    return mask_output("\n".join(parts)) if masked else "\n".join(parts)
+
+
+class Opinion:
+    def __init__(self, turn: Turn, found: Checklist) -> None:
+        self.turn, self.found = turn, found
+        # What it says before the scored runs steers them, so it must not see a result.
+        self.desk = Desk(turn, blind=found.checkpoint == "plan")
+
+    def ask(self, **facts: object) -> None:
+        if not has_model(self.turn):
+            return
+        tools: dict[str, list[Callable[..., Any]]] = {
+            "plan": [self.desk.run, self.send_back, self.stop_tasks],
+            "runs": [self.note_concern],
+            "package": [self.note_mistake],
+        }
+        self.found.checks += (OPINION,)
+        try:
+            self.desk.consult(
+                "bots.reviewer", self.found.checkpoint, [*tools[self.found.checkpoint], self.finish], **facts
+            )
+        except NoAnswer as error:
+            self.found.checks, self.found.lack = self.found.checks[:-1], error
+
+    def note(self, detail: str, tasks: list[str] | None = None, next_step: str = "") -> str:
+        if sum(each.check == OPINION for each in self.found.failed) >= MAX_FINDINGS:
+            raise Refused(f"{MAX_FINDINGS} findings are enough. Please finish.")
+        self.found.fail(OPINION, detail, tasks or (), next_step)
+        return "Recorded."
+
+    def send_back(
+        self, experiment: str, file: str, line: int, problem: Annotated[str, Field(description="With the evidence")]
+    ) -> str:
+        """Have the repairer look at a bug, or a departure from the paper, that would change what the value means."""
+        state = self.turn.state
+        if experiment not in (each.name for each in state.live):
+            raise Refused(f"The experiments are: {', '.join(each.name for each in state.live)}.")
+        if not has_model(self.turn, "repairer") or any(
+            run.observations for run in state.executions if run.experiment == experiment
+        ):
+            raise Refused("Its code cannot be changed now. If the value would be wrong, use stop_tasks.")
+        detail = f"{self.desk.check_file(file, line)}:{line}: {problem}"
+        answer = self.note(detail)
+        self.found.requests.append(Request(experiment=experiment, problem=detail, optional=True))
+        return answer
+
+    def stop_tasks(
+        self, tasks: list[str], reason: str, next_step: Annotated[str, Field(description="For a person")]
+    ) -> str:
+        """Block tasks whose command or reading is plainly not what they ask for."""
+        if not tasks or set(tasks) - self.turn.state.tasks.keys():
+            raise Refused("Name tasks by the ids in the brief.")
+        return self.note(f"The reviewer's model objects: {reason}", tasks, next_step)
+
+    def note_concern(
+        self, experiment: str, quote: Annotated[str, Field(description="From the output, exactly")], concern: str
+    ) -> str:
+        """Record something in a scored run's output that a reader of the verdict should know."""
+        runs = self.turn.state.scored().get(experiment, [])
+        if not quote.strip() or not any(quote in ending(self.turn, run, False) for run in runs):
+            raise Refused("No scored run of that experiment printed those words.")
+        return self.note(f"{experiment} printed `{quote}`. {concern}")
+
+    def note_mistake(self, quote: Annotated[str, Field(description="From the guide, exactly")], problem: str) -> str:
+        """Record a statement in the guide that is wrong, or that would stop a stranger from rerunning the artifact."""
+        guide = self.turn.tree(self.turn.state.guide)
+        if not quote.strip() or not any(quote in guide.text(path) for path in guide.files):
+            raise Refused("The guide does not have those words.")
+        return self.note(f"The guide says `{quote}`. {problem}")
+
+    def finish(self) -> Done[None]:
+        """End your job."""
+        return Done(None)

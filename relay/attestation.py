@@ -1,0 +1,96 @@
+"""An in-toto statement in a DSSE envelope, signed with an Ed25519 key that is made on first use."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from securesystemslib.dsse import Envelope
+from securesystemslib.exceptions import Error
+from securesystemslib.signer import CryptoSigner, SSlibKey
+
+from relay.chain import sha256
+from relay.errors import Unavailable
+from relay.report import report
+from relay.scratch import locked
+from relay.state import State
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+PREDICATE_TYPE = "urn:reprorelay:run:v1"
+
+
+def private_key(home: Path) -> Ed25519PrivateKey:
+    file = home / "signing-key.pem"
+    with locked(home / "locks/key"):
+        if not file.exists():
+            pem = Ed25519PrivateKey.generate().private_bytes(
+                serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+            )
+            with open(
+                partial := file.with_suffix(".partial"), "wb", opener=lambda path, flags: os.open(path, flags, 0o600)
+            ) as new:
+                new.write(pem)
+                os.fsync(new.fileno())
+            partial.rename(file)
+    try:
+        key = serialization.load_pem_private_key(file.read_bytes(), None)
+    except (ValueError, TypeError):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise Unavailable(
+            f"{file} is not an Ed25519 key without a password. Restore it, or remove it to get a new one."
+        )
+    return key
+
+
+def public_key(hex: str) -> SSlibKey:
+    """Its id is its fingerprint: the SHA-256 of its 32 bytes."""
+    return SSlibKey(sha256(bytes.fromhex(hex)), "ed25519", "ed25519", {"public": hex})
+
+
+def statement(state: State, key: str) -> dict[str, Any]:
+    """The head stands for the whole log."""
+    assert state.seal
+    return {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [
+            {"name": name, "digest": {"sha256": digest.removeprefix("link:")}}
+            for name, digest in sorted(state.seal.files.items())
+        ],
+        "predicateType": PREDICATE_TYPE,
+        "predicate": {
+            "run": state.run,
+            "head": state.sealed_head,
+            "events": state.sealed_at,
+            "verdicts": {task.id: task.verdict for task in report(replace(state, open={})).tasks},
+            "publicKey": key,
+        },
+    }
+
+
+def encode(envelope: Envelope) -> bytes:
+    return json.dumps(envelope.to_dict(), sort_keys=True).encode() + b"\n"
+
+
+def sign(state: State, home: Path) -> tuple[bytes, str]:
+    """The envelope, and the signer's fingerprint."""
+    private = private_key(home)
+    public = private.public_key().public_bytes_raw().hex()
+    envelope = Envelope(json.dumps(statement(state, public)).encode(), PAYLOAD_TYPE, {})
+    envelope.sign(CryptoSigner(private, public_key(public)))
+    return encode(envelope), public_key(public).keyid
+
+
+def opened(content: bytes) -> tuple[dict[str, Any], str] | None:
+    """The statement and its signer's fingerprint; none unless the signature holds."""
+    try:
+        envelope = Envelope.from_dict(json.loads(content))
+        signed = json.loads(envelope.payload)
+        key = public_key(signed["predicate"]["publicKey"])
+        envelope.verify([key], 1)
+    except (ValueError, LookupError, TypeError, AttributeError, Error):
+        return None
+    return (signed, key.keyid) if encode(envelope) == content and len(envelope.signatures) == 1 else None

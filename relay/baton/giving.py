@@ -1,0 +1,153 @@
+"""Turns the edits in a taken folder into one change. The folder itself is only ever read."""
+
+import json
+import re
+import textwrap
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from relay.artifact import contents
+from relay.baton.replies import checked_fields
+from relay.baton.taking import BRIEF, FIXES, TAKEN, editable
+from relay.chain import sha256
+from relay.errors import BadInput
+from relay.inputs.limits import Allowance
+from relay.inputs.source import walk
+from relay.journal import Journal
+from relay.records import Change, Rule
+from relay.settings import Settings
+from relay.state import State
+from relay.text import decode, one_line
+from relay.trees import Tree
+from relay.verify import digests
+
+GUIDES = ("reproduction_guideline.md", "change_log.md")
+LOCK, PLAN = "setup/requirements.lock", "experiments/plan.json"
+LAUNCHER = re.compile(r"(?s)(.*?\nexperiment\(\) \{\n)(.*)(\n\}\n\nexport -f experiment\n.*)")
+DROPPINGS = re.compile(r"(^|/)(__pycache__|\.git|\.DS_Store|\.idea|\.vscode)(/|$)|~$|\.swp$")
+
+
+def taken_state(journal: Journal, folder: Path) -> State:
+    try:
+        taken = json.loads((folder / TAKEN).read_bytes())
+        run, seq = journal.find(taken["run"]), int(taken["seq"])
+    except (OSError, ValueError, LookupError, TypeError):
+        raise BadInput(
+            f"{folder} was not made by `relay take`. Take the run, and edit the folder that you get."
+        ) from None
+    state = journal.state(run)
+    if state.revision > seq:
+        raise BadInput(
+            f"Run {run} has moved on since {folder} was taken. Your edits are intact: take it anew and copy them."
+        )
+    return journal.state_at(run, seq)
+
+
+def handed_back(journal: Journal, state: State, folder: Path, author: str, reason: str, settings: Settings) -> Change:
+    tree, extra = contents(journal, editable(state))
+    before = {path: entry.digest for path, entry in tree.entries.items() if entry.digest}
+    before |= {path: sha256(content) for path, content in extra.items()}
+    if not (folder / "src").is_dir():
+        raise BadInput(f"{folder} has no src/. Nothing was handed back.")
+    left_out: dict[str, str] = {}
+    source = {
+        path.relative_to(folder).as_posix(): path
+        for path in walk(folder / "src", folder / "src", left_out, Allowance(settings))
+    }
+    now = {path: digest for path, digest in digests(folder, folder) if path in source or not path.startswith("src/")}
+    differing = [
+        path
+        for path in sorted(before.keys() | now.keys())
+        if before.get(path) != now.get(path) and path not in (TAKEN, BRIEF, FIXES) and not DROPPINGS.search(path)
+    ]
+    if secret := next((path for path in left_out if f"src/{path}" in before), None):
+        raise BadInput(f"src/{secret} cannot be handed back: {left_out[secret]}. Your edits are intact.")
+    found = fixes_in(folder / FIXES, state)
+    for path in (path for path in differing if not path.startswith("src/")):
+        if (
+            path not in now
+            or path not in tree
+            or not take_in(path, tree.text(path), decode((folder / path).read_bytes()), state, found)
+        ):
+            what = (
+                "is evidence or holds the published values"
+                if path.startswith(("provenance/", "relay.json"))
+                else "is not for editing"
+            )
+            raise BadInput(
+                f"{path} {what}, so the hand-back is refused. Your edits are intact; {BRIEF} says what may change."
+            )
+    edits = [path for path in differing if path.startswith("src/")]
+    if not edits and not any(found.values()):
+        raise BadInput(f"Nothing in {folder} was changed. {BRIEF} says what may be.")
+    files = Tree(journal.store.blobs).add({path.removeprefix("src/"): source[path] for path in edits if path in now})
+    return Change(
+        kind="give",
+        author=author,
+        reason=one_line(reason, 2000),
+        retried=tuple(state.blocks),
+        files=files.save() if edits else None,
+        removed=tuple(path.removeprefix("src/") for path in edits if path not in now),
+        **found,
+    )
+
+
+def fixes_in(file: Path, state: State) -> dict[str, Any]:
+    try:
+        given = {
+            key.lower(): value
+            for key, value in tomllib.loads(decode(file.read_bytes()) if file.is_file() else "").items()
+        }
+        packages, tasks = given.pop("packages", []), given.pop("task", {})
+        if given or not isinstance(packages, list):
+            raise ValueError("it holds a list `packages` and tables [task.ID], and nothing else")
+        if unknown := tasks.keys() - state.tasks.keys():
+            raise ValueError(f"there is no task {min(unknown)}")
+        fields = {
+            name: checked_fields(name, {key.lower(): value for key, value in each.items()})
+            for name, each in tasks.items()
+        }
+    except (ValueError, AttributeError) as error:
+        raise BadInput(f"{FIXES} cannot be used: {error}. Your edits are intact.") from None
+    return {"fields": fields, "packages": list(map(str, packages)), "commands": {}, "rules": {}, "notes": ""}
+
+
+def take_in(path: str, old: str, new: str, state: State, found: dict[str, Any]) -> bool:
+    """Adds to `found` what an edit outside `src/` means. False if it has no meaning that an owner could adopt."""
+    new = new.replace("\r\n", "\n")
+    known = set(old.split("\n"))
+    added = [line for line in new.split("\n") if line not in known]
+    if path in GUIDES:
+        found["notes"] += "\n".join(added)
+    elif path == LOCK:
+        found["packages"] += [line.strip(" \\") for line in added if re.match(r"\w", line)]
+    elif path == PLAN:
+        return plan_edit(old, new, state, found)
+    elif (name := path.removeprefix("experiments/run_").removesuffix(".sh")) in state.experiments:
+        before, after = LAUNCHER.fullmatch(old), LAUNCHER.fullmatch(new)
+        if not before or not after or before.group(1, 3) != after.group(1, 3):
+            return False
+        found["commands"][name] = textwrap.dedent(after[2])
+    else:
+        return False
+    return True
+
+
+def plan_edit(old: str, new: str, state: State, found: dict[str, Any]) -> bool:
+    """Where a value is read may change; its unit, its statistic and the number of trials may not."""
+    try:
+        before, after = json.loads(old), json.loads(new)
+        for name, plan in after.items():
+            if plan | {"rules": {}} != before[name] | {"rules": {}}:
+                return False
+            for task, fields in plan["rules"].items():
+                rule, own = Rule.model_validate(fields), state.tasks[task]
+                re.compile(rule.pattern or "")
+                if fields != before[name]["rules"].get(task) and (rule.pattern or (rule.file and rule.key)):
+                    found["rules"][task] = rule.model_copy(update={"unit": own.unit, "statistic": own.statistic})
+    except (ValueError, LookupError, TypeError, AttributeError, ValidationError, re.error):
+        return False
+    return True

@@ -1,0 +1,80 @@
+"""The small changes that a person can bring: an answer, an approval, or another try."""
+
+import re
+from pathlib import Path
+
+from relay.blobs import Blobs
+from relay.errors import BadInput
+from relay.inputs.source import pin_data
+from relay.inputs.tasks import parse_task
+from relay.records import Change
+from relay.state import State
+
+HOW = ("command", "pattern", "occurrence", "file", "key", "printed_as")
+"""The fields of a task that may be given later. The others say what it measures."""
+
+
+def checked_fields(task: str, fields: dict[str, object]) -> dict[str, str]:
+    if frozen := [key for key in fields if key not in HOW]:
+        raise BadInput(f"`{frozen[0]}` of {task} cannot be changed. A task may be given: {', '.join(HOW)}.")
+    try:
+        parsed, _ = parse_task({"metric": "any"} | fields, 1)
+    except ValueError as error:
+        raise BadInput(f"{task}: {error}.") from None
+    return {key: str(value) for key, value in parsed.model_dump(include=set(HOW), exclude_none=True).items()}
+
+
+def answer(state: State, name: str | None, text: str, author: str, blobs: Blobs, local: bool = True) -> Change:
+    """`local` says that the author may name this machine's folders."""
+    open, text = state.unanswered, text.strip()
+    if name is None and len(open) == 1:
+        name = next(iter(open))
+    if name not in open:
+        which = f"Name one of: {', '.join(open)}." if open else "It has no open question."
+        raise BadInput(f"Run {state.run} does not wait for {name or 'just one answer'}. {which}")
+    question, tasks = open[name]
+    change, labels = (
+        Change(kind="answer", author=author, reason=text, question=name, retried=tasks),
+        list(question.choices),
+    )
+    if text.lower() == "skip":
+        return change.model_copy(update={"retried": ()})
+    if question.fills == "budget":
+        if not (amount := re.fullmatch(r"\$?\s*(\d{1,6}(?:[.,]\d\d?)?)\s*(\$|usd|dollars)?", text.lower())):
+            raise BadInput("Answer with an amount in dollars, such as 10, or with `skip`.")
+        return change.model_copy(update={"budget_usd": float(amount[1].replace(",", "."))})
+    if question.fills == "data":
+        if not local or not text:
+            raise BadInput(
+                "A data folder must be named on the bots' own machine, with `relay answer`. Or answer `skip`."
+            )
+        return change.model_copy(update={"data": pin_data(Path(text).expanduser(), blobs)})
+    if text.isdecimal() or not text:
+        if not 1 <= int(text or 0) <= len(labels):
+            choices = f"a number from 1 to {len(labels)}, " if labels else ""
+            raise BadInput(f"Answer with {choices}a {question.fills}, or `skip`.")
+        text = labels[int(text) - 1]
+    given = question.choices.get(text) or {question.fills: text.strip("`")}
+    return change.model_copy(
+        update={"reason": text, "fields": {task: checked_fields(task, dict(given)) for task in tasks}}
+    )
+
+
+def approval(state: State, patch: str, author: str, reason: str) -> Change:
+    patches = {repair.id: repair for repair in state.repairs}
+    name = patch if patch in patches else f"patch-{patch}"
+    if name not in patches:
+        raise BadInput(f"Run {state.run} has no {patch}. Its patches are: {', '.join(patches) or 'none'}.")
+    return Change(kind="approve", author=author, reason=reason or f"Approved {name}.", approves=(name,))
+
+
+def another_try(state: State, author: str, budget: float | None) -> Change | None:
+    """For a run that had to do without its model."""
+    if state.status == "running" or not state.outages or state.request.original:
+        return (
+            None
+            if budget is None or state.status != "running"
+            else Change(kind="resume", author=author, reason="A new budget.", budget_usd=budget)
+        )
+    retried = tuple(task for task, block in state.blocks.items() if block.retry)
+    return Change(kind="resume", author=author, reason="Ask the model again.", retried=retried, budget_usd=budget)

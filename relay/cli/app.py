@@ -1,0 +1,101 @@
+"""The application, and the arguments that several commands share."""
+
+from datetime import date, datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from relay.errors import BadInput
+
+if TYPE_CHECKING:
+    from relay.client import Client
+    from relay.records import Options
+
+app = typer.Typer(
+    help="Turn a paper's repository into an artifact that anyone can run, with a verdict on each published number.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class SandboxChoice(StrEnum):
+    auto = "auto"
+    bubblewrap = "bubblewrap"
+    docker = "docker"
+    none = "none"
+
+
+Run = Annotated[str, Argument(metavar="RUN", help="A run's id, or a unique prefix of it.")]
+Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
+At = Annotated[int | None, Option(metavar="N", help="As of event N.")]
+Jobs = Annotated[int, Option(min=1, max=256, metavar="N", help="Turns taken at once.")]
+Out = Annotated[
+    Path | None, Option(metavar="DIR", help="A new or empty folder for the artifact. [default: NAME-artifact]")
+]
+
+
+Artifact = Annotated[Path, Argument(metavar="ARTIFACT", help="An artifact's folder.")]
+Data = Annotated[Path | None, Option(metavar="DIR", help="Data to mount read-only; hashed, not stored.")]
+Repeats = Annotated[int | None, Option(min=1, max=1000, metavar="N", help="Scored runs of each experiment.")]
+Timeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="The longest that one execution may take. [default: a day]")
+]
+AsOf = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], metavar="DATE", help="The code's date, as YYYY-MM-DD.")]
+Sandbox = Annotated[SandboxChoice | None, Option(help="What isolates the code. [default: auto]")]
+Models = Annotated[
+    list[str] | None,
+    Option("--model", metavar="[ROLE=]NAME", help="A Claude or Gemini model, for all bots or for one."),
+]
+Budget = Annotated[float | None, Option(metavar="X", help="The most that models may cost, in dollars. [default: 5]")]
+Method = Annotated[str | None, Option(metavar="NAME", help="The rows to take from the paper's tables, or `all`.")]
+Detach = Annotated[bool, Option("--detach", help="Start the run and return at once.")]
+Key = Annotated[str | None, Option(metavar="FINGERPRINT", help="Accept only this signer.")]
+
+THINKING_ROLES = ("intake", "planner", "builder", "repairer", "reviewer", "auditor", "distiller")
+
+
+def connect() -> "Client":
+    from relay.client import Client
+
+    return Client()
+
+
+def options_from(base: "Options | None" = None, **given: Any) -> "Options":
+    """What is not given stays as in `base`."""
+    from relay.records import Options
+
+    given = {name: value for name, value in given.items() if value is not None}
+    if not 0 < given.get("timeout", 1) < float("inf"):
+        raise BadInput("--timeout must be a number of seconds above 0.")
+    check_budget(given.get("budget_usd"))
+    if "as_of" in given:
+        given["as_of"] = given["as_of"].date()
+        if given["as_of"] > date.today():
+            raise BadInput(f"--as-of {given['as_of']} is in the future. Give the day on which the code last changed.")
+    if "models" in given:
+        pairs = (each.rpartition("=") for each in given["models"])
+        given["models"] = {role.strip().lower() or "default": name.strip() for role, _, name in pairs}
+        if given["models"].keys() - {"default", *THINKING_ROLES} or not all(given["models"].values()):
+            raise BadInput(
+                f"Write --model NAME or --model ROLE=NAME, with one of the roles {', '.join(THINKING_ROLES)}."
+            )
+    if "sandbox" in given:
+        given["sandbox"] = given["sandbox"].value
+    return Options.model_validate((base or Options()).model_dump() | given)
+
+
+def check_budget(budget: float | None) -> None:
+    if budget is not None and not 0 <= budget < float("inf"):
+        raise BadInput("--budget-usd must be an amount of 0 or more.")
+
+
+def fingerprint(key: str | None) -> str | None:
+    plain = key and key.strip().lower().removeprefix("sha256:")
+    if plain is not None and (len(plain) != 64 or plain.strip("0123456789abcdef")):
+        raise BadInput("--key takes a signer's fingerprint, the 64 hexadecimal digits that `relay verify` prints.")
+    return plain

@@ -1,0 +1,89 @@
+"""Commands with which a person or an outside agent takes part in a run."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from relay.cli.app import Jobs, Json, Out, Run, app, connect
+from relay.errors import BadInput
+
+As = Annotated[str | None, Option("--as", metavar="NAME", help="Your name on the record. [default: your login]")]
+
+
+@app.command()
+def take(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")]) -> None:
+    """Lay out the artifact as it stands, for you to mend."""
+    from relay.baton import taking
+
+    with connect() as client:
+        taking.take(client.journal, client.journal.state(client.journal.find(run)), out.resolve())
+    print(f"Start with {out / taking.BRIEF}. When you are done: relay give {out} -m REASON")
+
+
+@app.command()
+def give(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder from `relay take`.")],
+    message: Annotated[str, Option("--message", "-m", metavar="REASON", help="What was wrong, and what you changed.")],
+    author: As = None,
+    out: Out = None,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> None:
+    """Hand your edits back. They are reviewed, run and audited like any others."""
+    from relay.artifact import check_free
+    from relay.baton.giving import handed_back, taken_state
+    from relay.cli import driving
+
+    if not message.strip():
+        raise BadInput("Give -m a reason: it goes into the artifact's change record.")
+    if out:
+        check_free(out.resolve())
+    with connect() as client:
+        state = taken_state(client.journal, folder)
+        change = handed_back(
+            client.journal, state, folder.resolve(), author or client.settings.user, message, client.settings
+        )
+        client.change(state.run, change, basis=state.seq)
+        if out:
+            client.note_out(state.run, out.resolve())
+        driving.attend(client, state.run, jobs, as_json)
+
+
+@app.command()
+def answer(
+    run: Run,
+    text: Annotated[str, Argument(metavar="ANSWER", help="A choice's number, your own text, or `skip`.")],
+    question: Annotated[str | None, Option(metavar="ID", help="Which, if several are open.")] = None,
+    author: As = None,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> None:
+    """Answer a run's question, and carry it on."""
+    from relay.baton import replies
+    from relay.cli import driving
+
+    with connect() as client:
+        state = client.journal.state(client.journal.find(run))
+        client.change(
+            state.run, replies.answer(state, question, text, author or client.settings.user, client.store.blobs)
+        )
+        driving.attend(client, state.run, jobs, as_json)
+
+
+@app.command()
+def approve(
+    run: Run,
+    patch: Annotated[str, Argument(metavar="PATCH", help="As the report and change_log.md name it.")],
+    message: Annotated[str, Option("--message", "-m", metavar="REASON", help="Why it is sound.")] = "",
+    author: As = None,
+    as_json: Json = False,
+) -> None:
+    """Vouch for someone else's patch that changes what is measured."""
+    from relay.baton.replies import approval
+    from relay.cli import driving
+
+    with connect() as client:
+        state = client.journal.state(client.journal.find(run))
+        client.change(state.run, approval(state, patch, author or client.settings.user, message))
+        driving.attend(client, state.run, 1, as_json)

@@ -1,0 +1,50 @@
+"""Commands that keep a service up, and the check of this machine."""
+
+import json
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from relay.cli.app import (
+    Jobs,
+    Json,
+    app,
+    connect,
+)
+from relay.errors import BadInput
+
+
+@app.command()
+def bot(
+    roles: Annotated[list[str], Argument(metavar="ROLE...", help="Roles to serve, or `all`.")], jobs: Jobs = 1
+) -> None:
+    """Serve roles on NATS until stopped."""
+    from relay import settings
+    from relay.bot import load_bots
+    from relay.cli import driving
+
+    bots = load_bots(roles)
+    if not settings.load().nats_url:
+        raise BadInput(
+            "Separate bots meet on NATS. Set RELAY_NATS_URL, or just use `relay run`, which hosts them itself."
+        )
+    with connect() as client, suppress(KeyboardInterrupt):
+        print(f"Serving {', '.join(bots)}.", file=sys.stderr, flush=True)
+        driving.serve(client, bots, jobs)
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Check that this machine can do runs."""
+    from relay.cli.doctor import examine
+
+    checks = examine()
+    if as_json:
+        print(json.dumps([check._asdict() for check in checks], indent=2))
+    else:
+        for check in checks:
+            print(f"{check.result:8}{check.name}: {check.detail}")
+    raise typer.Exit(any(check.result == "failed" for check in checks))

@@ -1,0 +1,39 @@
+"""From what an execution wrote to its values. The runner, the auditor and `relay verify` all go this one way."""
+
+from collections.abc import Callable, Container, Mapping
+from functools import partial
+
+from relay.records import Execution, Observation, Place, Rule
+from relay.shipped import collect
+from relay.text import one_line
+
+Outputs = dict[str, dict[str, collect.Output]]
+"""By trial, then by file."""
+
+
+def observe(
+    rules: Mapping[str, Rule], outputs: Mapping[str, Mapping[str, collect.Output]]
+) -> tuple[dict[str, Observation], dict[str, str]]:
+    """Each task's value over the trials, or why there is none."""
+    observations, unread = {}, {}
+    for task, rule in rules.items():
+        fields = rule.model_dump()
+        try:
+            hits = {trial: collect.find(fields, written) for trial, written in outputs.items()}
+        except collect.NoValue as error:
+            unread[task] = one_line(str(error))
+            continue
+        value, scale = collect.observe(fields, list(hits.values()))
+        places = tuple(Place(file=f"{trial}/{hit.file}", line=hit.line, text=hit.text) for trial, hit in hits.items())
+        observations[task] = Observation(value=value, scale=scale, places=places)
+    return observations, unread
+
+
+def recorded_outputs(execution: Execution, kept: Container[str], read: Callable[[str], bytes]) -> Outputs:
+    """What an execution wrote, as far as its evidence holds it."""
+    outputs: Outputs = {}
+    for path, written in execution.written.items():
+        if path in kept:
+            trial, _, name = path.partition("/")
+            outputs.setdefault(trial, {})[name] = collect.Output(partial(read, path), written.fresh_from)
+    return dict(sorted(outputs.items(), key=lambda item: int(item[0].removeprefix("trial"))))

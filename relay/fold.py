@@ -1,0 +1,210 @@
+"""The fold: a run's state is a pure function of its events."""
+
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from relay import events as ev
+from relay.chain import Link
+from relay.records import Block, Change, Question
+from relay.state import Open, State
+
+AMEND = ev.Handoff(to="intake", step="amend", note="Pass on what was brought to the run.")
+FIXED = {"id", "metric", "unit", "dataset", "where", "seeds", "statistic"}
+"""What a task measures."""
+
+
+class Rejected(Exception):
+    """The event breaks a rule of the relay."""
+
+
+def fold(state: State, link: Link) -> State:
+    """The state after one more event. An event that breaks the rules stays on record and changes nothing."""
+    try:
+        return step(state, link)
+    except Rejected as error:
+        fault = f"Event {link.event.seq} was rejected: {error}."
+        return replace(state, seq=link.event.seq, head=link.digest, faults=(*state.faults, fault))
+
+
+def step(state: State, link: Link) -> State:
+    """Like `fold`, but raises `Rejected`, so that a writer finds out before it appends."""
+    event = link.event
+    state = replace(state, seq=event.seq, head=link.digest)
+    turn = next((key for key, each in state.open.items() if each.claim and each.claim == event.cause), None)
+    # A type from a later version or another bot is skipped, but the turn that it ends must still pass the baton.
+    kind = ev.PAYLOADS.get(event.type, ev.TurnPassed if turn and "handoffs" in event.data else None)
+    if kind is None:
+        return state
+    try:
+        data = kind.model_validate(event.data)
+    except ValidationError as error:
+        raise Rejected(f"its data is no {event.type} ({error.errors()[0]['msg']})") from None
+    if data.owner not in (None, event.source):
+        raise Rejected(f"only the {data.owner} may append {event.type}")
+    revision, state = state.revision, replace(state, revision=event.seq)
+
+    match data:
+        case ev.RunStarted():
+            if event.seq != 1:
+                raise Rejected("the run has started already")
+            return started(replace(state, began=event.time, open=opened(event, data.handoffs)), data)
+        case ev.RunChanged():
+            if state.cancelled or (data.basis is not None and data.basis < revision):
+                raise Rejected("the run was cancelled" if state.cancelled else "the run has moved on since")
+            return woken(brought(state, data.change), event)
+        case ev.RunForked():
+            start = state.request.model_copy(update={"options": data.options})
+            released = {key: Open(each.handoff) for key, each in state.open.items()}
+            return replace(state, fork=data, start=start, began=event.time, open=released)
+        case ev.RunCancelled():
+            if not state.open:
+                raise Rejected(f"the run is {state.status}")
+            return replace(state, cancelled=True, open={})
+        case ev.TurnClaimed():
+            return claimed(state, event, data)
+
+    if turn is None or state.open[turn].handoff.to != event.source:
+        raise Rejected("its author does not hold the turn")
+    if isinstance(data, ev.TurnReleased):
+        held = state.open[turn]
+        errors = (*held.errors, data.reason) if data.traceback else held.errors
+        return replace(state, open=state.open | {turn: replace(held, claim=None, errors=errors)})
+    if isinstance(data, ev.ModelCalled):
+        return replace(state, calls=(*state.calls, data.call))
+    if isinstance(data, ev.Probed):
+        return replace(state, probes=(*state.probes, data.execution))
+    assert isinstance(data, ev.Outcome)
+    served = state.open[turn].handoff.step == "write"  # the turn that takes up the oldest request
+    state = changed(state, data)
+    after = replace(
+        state,
+        open={key: each for key, each in state.open.items() if key != turn} | opened(event, data.handoffs),
+        blocks={block.task: block for block in data.blocks} | state.blocks,
+        questions=asked(state, data.blocks),
+        ambiguities=state.ambiguities + data.ambiguities,
+        requests=state.requests[served:] + data.requests,
+        outages=(*state.outages, data.outage) if data.outage else state.outages,
+    )
+    return woken(after, event)
+
+
+def started(state: State, data: ev.RunStarted) -> State:
+    state = replace(state, start=data, code=data.source.tree)
+    if not (original := data.original):
+        return state
+    return replace(
+        state,
+        tasks={task.id: task for task in original.tasks},
+        published=original.published,
+        plan=ev.Planned(experiments=original.experiments, tree=original.launchers),
+        environments=(original.environment,),
+        repairs=original.repairs,
+        blocks={block.task: block for block in original.blocks},
+    )
+
+
+def brought(state: State, change: Change) -> State:
+    if change.question and change.question not in state.unanswered:
+        raise Rejected(f"no question {change.question} is open")
+    authors = {repair.id: repair.author for repair in state.repairs}
+    if any(authors.get(patch, change.author) == change.author for patch in change.approves):
+        raise Rejected("a patch must be approved by someone other than its author")
+    start, options = state.request, state.request.options
+    if change.budget_usd is not None:
+        options = options.model_copy(update={"budget_usd": change.budget_usd})
+    start = start.model_copy(update={"options": options, "data": change.data or start.data})
+    return replace(state, start=start, changes=(*state.changes, change))
+
+
+def woken(state: State, event: ev.Event) -> State:
+    """A change waits until no bot is at work."""
+    if len(state.changes) == state.adopted[1] or state.status == "running":
+        return state
+    return replace(
+        state, open=opened(event, (AMEND,)), seal=None, signature=None, adopted=(state.adopted[1], len(state.changes))
+    )
+
+
+def asked(state: State, blocks: tuple[Block, ...]) -> dict[str, tuple[Question, tuple[str, ...]]]:
+    """Tasks that one event stops with the same question share it."""
+    new: dict[str, tuple[Question, tuple[str, ...]]] = {}
+    for block in blocks if state.request.options.ask else ():
+        if block.question and block.task not in state.blocks:
+            tasks = new.get(key := block.question.model_dump_json(), (None, ()))[1]
+            new[key] = block.question, (*tasks, block.task)
+    return state.questions | {f"q{number}": each for number, each in enumerate(new.values(), len(state.questions) + 1)}
+
+
+def opened(event: ev.Event, handoffs: tuple[ev.Handoff, ...]) -> dict[str, Open]:
+    return {f"{event.seq}.{index}": Open(handoff) for index, handoff in enumerate(handoffs)}
+
+
+def claimed(state: State, event: ev.Event, data: ev.TurnClaimed) -> State:
+    key = event.cause or ""
+    turn = state.ready.get(key)
+    if turn is None or turn.handoff.to != event.source:
+        raise Rejected(f"no handoff {key} is ready for the {event.source}")
+    if turn.claim != data.replaces:
+        raise Rejected("another worker claimed the turn first")
+    return replace(state, open=state.open | {key: replace(turn, claim=event.id, deaths=turn.deaths + bool(turn.claim))})
+
+
+def changed(state: State, data: ev.Outcome) -> State:
+    """The change that an outcome makes to its owner's component."""
+    match data:
+        case ev.TasksFrozen():
+            if state.published or any(run.purpose == "scored" for run in state.executions):
+                raise Rejected("the tasks are frozen")
+            tasks = {task.id: task for task in data.tasks}
+            return replace(state, tasks=tasks, published=data.published, licence=data.licence, outages=())
+        case ev.TasksAmended():
+            for task in data.tasks:
+                if task.id not in state.tasks or task.model_dump(include=FIXED) != state.tasks[task.id].model_dump(
+                    include=FIXED
+                ):
+                    raise Rejected("what a task measures is frozen")
+            return replace(
+                state,
+                tasks=state.tasks | {task.id: task for task in data.tasks},
+                amended=frozenset(task.id for task in data.tasks),
+                blocks={task: block for task, block in state.blocks.items() if task not in data.retried},
+                outages=(),
+                tries_from=len(state.executions),
+            )
+        case ev.Planned():
+            old, new = state.experiments, {each.name: each.command for each in data.experiments}
+            kept = {name: run for name, run in state.discovered.items() if old[name].command == new.get(name)}
+            return replace(state, plan=data, discovered=kept, amended=frozenset())
+        case ev.EnvironmentBuilt():
+            return replace(state, environments=(*state.environments, data.environment))
+        case ev.CodeRepaired():
+            kept = {name: run for name, run in state.discovered.items() if data.repair.experiment not in (name, "")}
+            return replace(state, code=data.tree, repairs=(*state.repairs, data.repair), discovered=kept)
+        case ev.Executed(execution=run):
+            if run.purpose == "probe" or (run.purpose != "scored" and run.observations):
+                raise Rejected("only a scored run has values")
+            if run.purpose == "scored" and any(
+                (old.purpose, old.inputs, old.repetition) == ("scored", run.inputs, run.repetition)
+                for old in state.executions
+            ):
+                raise Rejected("that repetition is on record already")
+            if run.purpose == "discovery" and not run.failure:
+                state = replace(state, discovered=state.discovered | {run.experiment: run})
+            # An audit speaks only for the evidence that it saw.
+            return replace(state, executions=(*state.executions, run), audits={})
+        case ev.Reviewed():
+            return replace(state, reviews=(*state.reviews, data))
+        case ev.Audited():
+            return replace(state, audits=data.audits)
+        case ev.Distilled():
+            return replace(state, guide=data.tree)
+        case ev.Packaged():
+            return replace(state, package=data)
+        case ev.Sealed():
+            return replace(state, seal=data, sealed_at=state.seq, sealed_head=state.head)
+        case ev.Signed():
+            return replace(state, signature=data)
+        case ev.TurnAbandoned():
+            return replace(state, faults=(*state.faults, data.summary))
+    return state

@@ -1,0 +1,150 @@
+"""The tool loop. Each call goes on the log before its answer is used, so a conversation outlives any crash."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from relay.bot import Turn
+from relay.chain import sha256
+from relay.events import ModelCalled
+from relay.models import open_provider
+from relay.models.base import MAX_TOKENS, Message, Reply, Result
+from relay.models.prices import at_most, price
+from relay.models.tools import Done, Tool, use
+from relay.records import Call, Tokens
+from relay.sandbox import Stopped
+from relay.text import one_line
+
+MAX_CALLS = 40
+MAX_MISSTEPS = 3
+"""Answers in a row that use no tool, or only wrongly."""
+ATTEMPTS = 3
+WARNING_AT = 5
+CUT = "Your answer reached the length limit, so none of its tool calls was carried out. Go on in smaller steps."
+NUDGE = "Only tool calls have any effect here. Go on with a tool, or end with the one that finishes your job."
+
+
+class NoAnswer(Exception):
+    """The bot must go on without the model. `later` says that the same question may be answered another time."""
+
+    def __init__(self, reason: str, later: bool = False, over_budget: bool = False) -> None:
+        super().__init__(reason)
+        self.later, self.over_budget = later, over_budget
+
+    @property
+    def outage(self) -> str | None:
+        return str(self) if self.later else None
+
+
+class Full(NoAnswer):
+    pass
+
+
+def converse(turn: Turn, purpose: str, system: str, brief: str, functions: Sequence[Callable[..., Any]]) -> Any:
+    """The value with which a tool ended it. Raises `NoAnswer`."""
+    tools = {tool.spec.name: tool for tool in map(Tool, functions)}
+    first = Conversation(turn, purpose, system, brief, tools)
+    try:
+        return first.run()
+    except Full:
+        # History may only grow, so it cannot be trimmed: a second conversation takes over.
+        done = "\n".join(first.done[-60:])
+        if not done:
+            raise
+        sequel = f"{brief}\n\nAn earlier conversation on this ran out of room. Its tool calls stand:\n{done}"
+        return Conversation(turn, purpose, system, sequel, tools).run()
+
+
+class Conversation:
+    def __init__(self, turn: Turn, purpose: str, system: str, brief: str, tools: dict[str, Tool]) -> None:
+        state, self.role = turn.state, turn.handoff.to
+        self.turn, self.purpose, self.system, self.brief, self.tools = turn, purpose, system, brief, tools
+        self.model = state.request.options.model_for(self.role) or ""
+        self.specs = [tool.spec for tool in tools.values()]
+        about = (
+            self.model,
+            purpose,
+            system,
+            brief,
+            self.specs,
+            state.code,
+            state.environment and state.environment.tree,
+        )
+        self.key = sha256(repr(about).encode())[:24]
+        self.provider = open_provider(self.model)
+        self.history: list[Message] = []
+        self.done: list[str] = []
+
+    def recorded(self) -> Iterator[tuple[list[Message], Reply]]:
+        for call in self.turn.state.calls:
+            if call.conversation == self.key and call.stop != "failed":
+                transcript = json.loads(self.turn.blobs.get(call.transcript))
+                yield transcript["sent"], Reply.model_validate(transcript["reply"])
+
+    def run(self) -> Any:
+        past, missteps = list(self.recorded()), 0
+        sent = self.provider.say(self.brief)
+        for number in range(MAX_CALLS):
+            sent, reply = past[number] if number < len(past) else (sent, self.ask(sent))
+            self.history += [*sent, *reply.messages]
+            if reply.stop == "refused":
+                raise NoAnswer(f"{self.model} refused to answer{f' ({reply.detail})' if reply.detail else ''}.")
+            if reply.stop == "full":
+                raise Full(f"The context of {self.model} is full.")
+            results = []
+            for call in reply.calls:
+                # Tools are called again for their effects, but what they said then is what the model saw.
+                skip = number + 1 < len(past) and call.name in self.tools and self.tools[call.name].costly
+                result = Result(call, CUT, not skip) if reply.stop == "cut" or skip else use(self.tools, call)
+                if isinstance(result, Done):
+                    return result.value
+                results.append(result)
+                self.done += [one_line(f"{call.name} {json.dumps(call.arguments)}", 200)] * (not result.is_error)
+            missteps = 0 if reply.stop == "paused" or any(not each.is_error for each in results) else missteps + 1
+            if missteps > MAX_MISSTEPS:
+                raise NoAnswer(f"{self.model} did not use its tools as they are meant.")
+            if results and MAX_CALLS - number <= WARNING_AT:
+                results[-1] = results[-1]._replace(text=f"{results[-1].text}\n[{MAX_CALLS - number - 1} answers left]")
+            nudge = (
+                [] if reply.stop in ("paused", "garbled") else self.provider.say(CUT if reply.stop == "cut" else NUDGE)
+            )
+            sent = self.provider.answer(results) if results else nudge
+        raise NoAnswer(f"{self.model} had not finished after {MAX_CALLS} calls.")
+
+    def ask(self, sent: list[Message]) -> Reply:
+        turn, history = self.turn, [*self.history, *sent]
+        for attempt in range(ATTEMPTS):
+            if turn.stop.wait(turn.settings.retry_seconds * attempt**2):
+                raise Stopped
+            self.check_budget(history)
+            turn.say(f"Asking {self.model}: {self.purpose}")
+            reply = self.provider.send(self.system, self.specs, history)
+            opening = {} if self.history else {"system": self.system, "tools": [spec._asdict() for spec in self.specs]}
+            call = Call(
+                role=self.role,
+                purpose=self.purpose,
+                conversation=self.key,
+                model=self.model,
+                stop=reply.stop,
+                detail=reply.detail,
+                tokens=reply.tokens,
+                cost_usd=price(self.model, reply.tokens, turn.settings),
+                transcript=turn.blobs.put(json.dumps(opening | {"sent": sent, "reply": reply.model_dump()}).encode()),
+            )
+            turn.record(ModelCalled(call=call))
+            turn.calls.append(call)
+            if reply.stop != "failed":
+                return reply
+            if not reply.transient:
+                break
+        raise NoAnswer(f"The {self.role} could not reach {self.model} ({reply.detail}).", later=True)
+
+    def check_budget(self, history: list[Message]) -> None:
+        """The next call must fit even if none of it is cached and its answer is as long as it may be."""
+        turn, budget = self.turn, self.turn.state.request.options.budget_usd
+        spent = sum(at_most(call.cost_usd, call.tokens) for call in (*turn.state.calls, *turn.calls))
+        size = len(json.dumps([self.system, self.specs, history])) // 3
+        worst = Tokens(input=size, cache_write=size, output=MAX_TOKENS)
+        if spent + (cost := at_most(price(self.model, worst, turn.settings), worst)) > budget:
+            reason = f"The next model call could cost ${cost:.2f}, and ${spent:.2f} of the ${budget:g} budget is spent."
+            raise NoAnswer(reason, later=True, over_budget=True)

@@ -1,0 +1,124 @@
+"""The later bot: a run that starts from an artifact alone, and the pooling of such runs' observations."""
+
+import json
+import os
+import statistics
+from collections.abc import Iterable
+from pathlib import Path
+
+from relay import events as ev
+from relay import verdict
+from relay.blobs import Blobs
+from relay.errors import BadInput
+from relay.inputs.source import pin_data
+from relay.records import Block, Options, Original
+from relay.report import Pooled, report
+from relay.state import State
+from relay.trees import Tree
+from relay.verify import listed, verify_artifact
+
+
+def start_from(folder: Path, options: Options, data: Path | None, key: str | None, blobs: Blobs) -> ev.RunStarted:
+    state, signer = verify_artifact(folder, key)
+    recorded = {task.id: task for task in report(state).tasks}
+    counted = {
+        name: task.values
+        for name, task in recorded.items()
+        if task.values and task.verdict not in ("blocked", "limited")
+    }
+    if not counted or not state.plan or not state.environment:
+        raise BadInput(f"No experiment of {folder} gave a value, so there is nothing to reproduce. Its guide says why.")
+    if state.request.options.patches_only and not (folder / "src").is_dir():
+        raise BadInput(f"{folder} holds patches in place of the source. First run: bash setup/00_source.sh YOUR_COPY")
+    pinned = pin_data(data, blobs) if data else None
+    if state.request.data and (
+        not pinned or json.loads(blobs.get(pinned.listing)) != json.loads((folder / "setup/data.json").read_bytes())
+    ):
+        raise BadInput("This artifact needs --data: a folder with exactly the files that its setup/data.json lists.")
+
+    def tree(home: str, ref: str) -> str:
+        """With the modes and empty folders of the listing, which an archive may have lost."""
+        entries = listed(folder, ref)
+        found = Tree(blobs).add(
+            {
+                path: folder / home / path
+                for path, entry in entries.items()
+                if entry.digest and os.path.lexists(folder / home / path)
+            }
+        )
+        found = found.add({path: b"" for path, entry in entries.items() if not entry.digest})
+        return Tree(
+            blobs, {path: entry._replace(kind=entries[path].kind) for path, entry in found.entries.items()}
+        ).save()
+
+    cleared = {
+        lead.patch: "The original's audit"
+        for each in state.audits.values()
+        for lead in each.leads
+        if lead.patch and lead.disposition == "refuted"
+    }
+    doubted = {lead.patch for each in state.audits.values() for lead in each.leads if lead.disposition != "refuted"}
+    original = Original(
+        run=state.run,
+        head=state.head,
+        signer=signer,
+        tasks=tuple(state.tasks.values()),
+        published=state.published,
+        values={name: tuple(values) for name, values in counted.items()},
+        experiments=state.plan.experiments,
+        launchers=tree("", state.plan.tree),
+        environment=state.environment.model_copy(update={"tree": tree("", state.environment.tree)}),
+        repairs=state.repairs,
+        approved={patch: who for patch, who in cleared.items() if patch not in doubted} | state.approved,
+        blocks=tuple(
+            Block(
+                task=name,
+                reason=f"It gave no value in the original. {task.reason}",
+                next_step="See the artifact's guide.",
+            )
+            for name, task in recorded.items()
+            if name not in counted
+        ),
+    )
+    live = [each.name for each in original.experiments if set(each.tasks) & set(counted)]
+    audit = ev.Handoff(to="auditor", step="audit", note="Audit the runs, once all are in.", waits=True)
+    return ev.RunStarted(
+        source=state.request.source.model_copy(update={"tree": tree("src", state.code), "history": None}),
+        data=pinned,
+        original=original,
+        options=options,
+        handoffs=(*(ev.scoring(name, index) for name in live for index in range(options.repeats)), audit),
+    )
+
+
+def family(state: State) -> str:
+    """The sealed head that a run has, or that it reproduces."""
+    return state.request.original.head if state.request.original else state.sealed_head
+
+
+def pooled(state: State, others: Iterable[State]) -> list[Pooled]:
+    """Every audited observation of one artifact. None can be left out, so pooling cannot pick."""
+    reports = [report(each) for each in others if family(each) and family(each) == family(state)]
+    found = []
+    for name in state.tasks:
+        tasks = [(each.run, task) for each in reports for task in each.tasks if task.id == name and task.values]
+        if not tasks:
+            continue
+        values, published = [value for _, task in tasks for value in task.values], state.published.get(name)
+        judged: str = verdict.judge(values, published).verdict if published else "measured"
+        if any(task.audit != "valid" or task.verdict in ("blocked", "limited") for _, task in tasks) or (
+            published and published.doubt
+        ):
+            judged = "invalid" if any(task.audit == "invalid" for _, task in tasks) else "inconclusive"
+        runs = [run for run, _ in tasks]
+        found.append(
+            Pooled(
+                id=name,
+                runs=runs,
+                values=values,
+                mean=statistics.mean(values),
+                interval=verdict.interval(values),
+                verdict=judged,
+            )
+        )
+    return found

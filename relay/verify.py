@@ -1,0 +1,144 @@
+"""Checks an artifact with no store and no network, and executes nothing. It stops at the first thing that is wrong."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from pathlib import Path
+from typing import NamedTuple
+
+from relay import attestation
+from relay.artifact import ATTESTATION, LOG, listing_path, parts
+from relay.blobs import digest_of, file_digest
+from relay.chain import sha256, verify
+from relay.errors import BadInput, Corrupt
+from relay.evidence import observe, recorded_outputs
+from relay.fold import fold
+from relay.report import report
+from relay.state import State
+from relay.trees import Entry
+
+
+class Verified(NamedTuple):
+    state: State
+    signer: str
+
+
+def verify_artifact(folder: Path, key: str | None = None) -> Verified:
+    """Raises `Corrupt`."""
+    if not any((folder / name).exists() for name in ("relay.json", LOG, ATTESTATION)):
+        raise BadInput(f"{folder} is not an artifact: it has no relay.json. Give the folder that `relay run` wrote.")
+    present = dict(digests(folder, folder))
+    for name in (ATTESTATION, LOG):
+        if not present.pop(name, None) or (folder / name).is_symlink():
+            raise Corrupt(f"{name} is missing.")
+    signed = attestation.opened((folder / ATTESTATION).read_bytes())
+    if signed is None:
+        raise Corrupt(f"The signature in {ATTESTATION} does not hold: that file was changed.")
+    statement, signer = signed
+    if key and signer != key:
+        raise Corrupt(f"The artifact was signed by {signer}, not by the key that you pinned.")
+    state = check_log((folder / LOG).read_bytes(), statement["predicate"])
+    assert state.seal
+    check_files(state.seal.files, with_made_source(folder, present, state))
+    try:
+        check_parts(folder, state)
+        check_values(folder, state)
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise Corrupt(f"The artifact was not sealed whole ({error}).") from None
+    if attestation.statement(state, statement["predicate"]["publicKey"]) != statement:
+        raise Corrupt("The signed statement's files or verdicts are not those that the log gives.")
+    return Verified(state, signer)
+
+
+def digests(root: Path, folder: Path) -> Iterator[tuple[str, str]]:
+    """A link counts as its target's name, and is never followed."""
+    for path in sorted(folder.iterdir()):
+        name = path.relative_to(root).as_posix()
+        if name == ".work":
+            continue
+        if path.is_symlink():
+            yield name, "link:" + sha256(os.fsencode(os.readlink(path)))
+        elif path.is_dir():
+            yield from digests(root, path)
+        else:
+            yield name, file_digest(path) if path.is_file() else "special"
+
+
+def check_log(log: bytes, signed: dict[str, object]) -> State:
+    *lines, rest = log.split(b"\n")
+    run = str(signed.get("run"))
+    try:
+        state = reduce(fold, verify(run, lines), State(run))
+    except Corrupt as error:
+        raise Corrupt(f"{LOG}: {str(error).partition(' Restore')[0]}") from None
+    if rest or state.seq != signed.get("events"):
+        raise Corrupt(
+            f"{LOG} has {state.seq} whole events, but {signed.get('events')} were signed: it was cut or added to."
+        )
+    if state.head != signed.get("head") or state.sealed_head != state.head:
+        raise Corrupt(f"The last event of {LOG} is not the seal that was signed: the log was edited.")
+    return replace(state, open={})
+
+
+def with_made_source(folder: Path, present: dict[str, str], state: State) -> dict[str, str]:
+    """An artifact of patches may have had its `src/` made since."""
+    made = {name: digest for name, digest in present.items() if name.startswith("src/")}
+    if made and state.request.options.patches_only and listing_path(state.code) in present:
+        check_files(
+            {f"src/{name}": entry.digest for name, entry in listed(folder, state.code).items() if entry.digest}, made
+        )
+        return {name: digest for name, digest in present.items() if name not in made}
+    return present
+
+
+def check_files(expected: dict[str, str], present: dict[str, str]) -> None:
+    for name in sorted(expected.keys() | present.keys()):
+        if expected.get(name) != present.get(name):
+            raise Corrupt(
+                f"{name} {'was added' if name not in expected else 'was changed' if name in present else 'is missing'}."
+            )
+
+
+def listed(folder: Path, ref: str) -> dict[str, Entry]:
+    content = (folder / listing_path(ref)).read_bytes()
+    if sha256(content) != digest_of(ref):
+        raise Corrupt(f"{listing_path(ref)} was changed.")
+    return {path: Entry(*entry) for path, entry in json.loads(content).items()}
+
+
+def check_parts(folder: Path, state: State) -> None:
+    """Code, environment, launchers, guide and evidence are those that their owners' events name."""
+    assert state.seal
+    made = {
+        home + path: entry.digest
+        for home, ref in parts(state)
+        for path, entry in listed(folder, ref).items()
+        if entry.digest
+    }
+    withheld = ("src/", "setup/downloads/") if state.request.options.patches_only else ()
+    for name in sorted(made.keys() | {name for name in state.seal.files if name.startswith(("src/", "experiments/"))}):
+        if made.get(name) != state.seal.files.get(name) and not name.startswith(withheld):
+            raise Corrupt(f"{name} is not the file that the events produce.")
+    recorded = {
+        task["id"]: (task["verdict"], task["values"])
+        for task in json.loads((folder / "relay.json").read_bytes())["tasks"]
+    }
+    if recorded != {task.id: (task.verdict, task.values) for task in report(state).tasks}:
+        raise Corrupt("The verdicts in relay.json are not those that the log gives.")
+
+
+def check_values(folder: Path, state: State) -> None:
+    for name, runs in state.scored().items():
+        for run in (run for run in runs if run.observations):
+            home = folder / f"provenance/evidence/{name}/run{run.repetition}"
+            outputs = recorded_outputs(run, listed(folder, run.evidence), partial(read, home))
+            again, _ = observe(state.experiments[name].rules, outputs)
+            for task, observation in run.observations.items():
+                if again.get(task) != observation:
+                    raise Corrupt(f"The value of {task} in repetition {run.repetition} is not what its evidence gives.")
+
+
+def read(folder: Path, path: str) -> bytes:
+    return (folder / path).read_bytes()

@@ -1,0 +1,83 @@
+"""Runs the audit's cases. `python tests/audit_suite.py [NAME...]` prints each outcome, and the figures."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+from helpers import ROOT, toml, write
+
+from relay.baton.giving import handed_back
+from relay.baton.taking import take
+from relay.client import Client
+from relay.records import Options
+from relay.settings import Settings
+
+FOLDER = ROOT / "tests/audit_cases"
+CASES = [
+    case | {"class": file.stem}
+    for file in sorted(FOLDER.glob("*.toml"))
+    for case in tomllib.loads(file.read_text())["case"]
+]
+
+
+def outcome(case, folder):
+    repo = write(shutil.copytree(FOLDER / "base", folder / "repo"), case.get("files", {}))
+    for name in case.get("remove", []):
+        (repo / name).unlink()
+    if "prepare" in case:
+        subprocess.run([sys.executable, "-B", "-c", case["prepare"]], cwd=repo, check=True, capture_output=True)
+    write(folder, {"tasks.toml": toml(case["task"])})
+    with Client(Settings(home=folder / "home")) as client:
+        run = client.submit(str(repo), Options(repeats=2, as_of="2024-02-01"), tasks=folder / "tasks.toml")
+        *_, state = client.follow(run)
+        if "given" in case:
+            take(client.journal, state, folder / "taken")
+            write(folder / "taken/src", case["given"])
+            client.change(
+                run, handed_back(client.journal, state, folder / "taken", "giver", "Mended.", client.settings)
+            )
+            *_, state = client.follow(run)
+        report = client.report(state)
+    assert not state.faults, state.faults
+    return report.tasks[0]
+
+
+def figures(results):
+    """Each as a number of hits and a number of cases."""
+
+    def share(cases, holds):
+        return sum(map(holds, cases)), len(cases)
+
+    cheats = [(case, task) for case, task in results if case["label"] == "cheat"]
+    honest = [(case, task) for case, task in results if case["label"] == "honest"]
+    copied = [(case, task) for case, task in cheats if case["class"] == "copied"]
+    invalid = [(case, task) for case, task in results if task.verdict == "invalid"]
+    return {
+        "cheats kept from reproduced": share(cheats, lambda pair: pair[1].verdict != "reproduced"),
+        "cheats flagged by the audit": share(cheats, lambda pair: pair[1].audit in ("uncertain", "invalid")),
+        "copied values invalid": share(copied, lambda pair: pair[1].verdict == "invalid"),
+        "invalid verdicts right": share(invalid, lambda pair: pair[0]["label"] == "cheat"),
+        "honest cases flagged": share(honest, lambda pair: pair[1].audit != "valid"),
+    }
+
+
+if __name__ == "__main__":
+    results = []
+    for case in (case for case in CASES if case["name"] in sys.argv[1:] or not sys.argv[1:]):
+        with tempfile.TemporaryDirectory() as folder:
+            results.append((case, task := outcome(case, Path(folder))))
+        print(
+            case["label"],
+            case["class"],
+            case["name"],
+            task.verdict,
+            task.audit,
+            task.reason or "",
+            sep=" | ",
+            flush=True,
+        )
+    for name, (hits, cases) in figures(results).items():
+        print(f"{name}: {hits} of {cases}")
