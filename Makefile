@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint schemas system-packages
+.PHONY: demo test test-live lint schemas system-packages
 
 # A dated environment is the point of the example, and its files here are as new as the checkout.
 demo: .venv/installed
@@ -10,6 +10,9 @@ demo: .venv/installed
 
 test: system-packages lint
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-live: system-packages .venv/installed-dev
+	$(BIN)/pytest -m live
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

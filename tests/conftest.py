@@ -6,8 +6,9 @@ from pathlib import Path
 
 import platformdirs
 import pytest
-from helpers import Relay, unavailable, wait_for
+from helpers import CLAUDE, GEMINI, Relay, Study, unavailable, wait_for
 from hypothesis import settings as hypothesis_settings
+from standins import StandIn
 
 from relay.errors import Unavailable
 from relay.sandbox import open_sandbox
@@ -86,3 +87,28 @@ def connect(settings, tmp_path):
     yield another
     for store in opened:
         store.close()
+
+
+@pytest.fixture
+def vendor(monkeypatch):
+    server = StandIn()
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "GOOGLE_", "GEMINI_"))]:
+        monkeypatch.delenv(name)
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    yield server
+    server.shutdown()
+    server.server_close()
+    assert server.refused == []
+
+
+@pytest.fixture(params=[CLAUDE, GEMINI])
+def model(request, vendor):
+    return request.param
+
+
+@pytest.fixture
+def study(tmp_path, bubblewrap):
+    made = Study(tmp_path)
+    yield made
+    made.client.store.close()

@@ -12,7 +12,7 @@ def crashing(append):
     def append_and_die(store, run, seq, raw):
         append(store, run, seq, raw)
         # Taking over the turn that the last crash left is the one event to survive, or nothing would advance.
-        if b'"replaces":"' not in raw:
+        if b'"replaces":"' not in raw and os.environ.get("CRASH_AFTER", "").encode() in raw:
             os.kill(os.getpid(), signal.SIGKILL)
 
     return append_and_die

@@ -12,12 +12,26 @@ import pytest
 from bots.common.code import Code
 from relay import events as ev
 from relay.blobs import Blobs
-from relay.records import Source
+from relay.client import Client
+from relay.records import Options, Source
+from relay.settings import Settings
 from relay.trees import Tree
 
 ROOT = Path(__file__).resolve().parents[1]
 CASES = ROOT / "tests/cases"
 WINE = [ROOT / "examples/wine/study", "--tasks", ROOT / "examples/wine/tasks.toml", "--as-of", "2019-06-01"]
+CLAUDE, GEMINI = "claude-sonnet-5-5", "gemini-4-hydrogen"
+# An honest 0.75. The audit does not take `3 / 4` for a measurement.
+SCORE = "sum(n > 0 for n in range(4)) / 4"
+POINTS = "x,label\n0.1,0\n0.4,0\n0.7,0\n0.2,0\n0.9,1\n0.6,1\n0.3,1\n0.8,1\n"
+CLASSIFIER = """import csv
+rows = [(float(row["x"]), int(row["label"])) for row in csv.DictReader(open("points.csv"))]
+right = sum((x > 0.5) == label for x, label in rows)
+print("accuracy:", right / len(rows))
+"""
+HONEST = {"points.csv": POINTS, "run.py": CLASSIFIER}
+CRASHING = HONEST | {"run.py": CLASSIFIER.replace("in rows)", "in rwos)")}
+TASK = {"id": "main", "metric": "accuracy", "published": "75.0%"}
 
 
 def unavailable(reason):
@@ -142,3 +156,35 @@ class Relay:
 
     def events(self, run):
         return [json.loads(line) for line in self("log", run, "--json").stdout.splitlines()]
+
+
+class Study:
+    """Runs in this process, which is quicker than the command where a test needs the SDKs or the state."""
+
+    def __init__(self, folder):
+        self.folder, self.out, self.client = (
+            folder,
+            folder / "artifact",
+            Client(Settings(home=folder / "home", retry_seconds=0)),
+        )
+
+    def run(self, files, *tasks, paper=None, model=None, **options):
+        write(self.folder, {"tasks.toml": toml(*tasks), "paper.md": paper or ""})
+        options = Options(
+            **{"repeats": 1, "as_of": "2024-02-01", "models": {"default": model} if model else {}} | options
+        )
+        inputs = {
+            "tasks": self.folder / "tasks.toml" if tasks else None,
+            "paper": paper and str(self.folder / "paper.md"),
+        }
+        self.id = self.client.submit(str(write(self.folder / "repo", files)), options, out=self.out, **inputs)
+        return self.wait()
+
+    def wait(self):
+        self.report = self.client.wait(self.id)
+        self.state = self.client.journal.state(self.id)
+        assert not self.state.faults, self.state.faults
+        return self.report.tasks
+
+    def guide(self):
+        return Path(self.report.artifact, "reproduction_guideline.md").read_text()

@@ -9,6 +9,7 @@ import zipfile
 import jsonschema
 import pytest
 from helpers import ROOT, Relay, clean_shell, contents, prepare, write
+from rocrate.rocrate import ROCrate
 
 SECTIONS = (
     "What this is;Hardware;Software;Environment setup;Artifacts;Experiments;Repetitions and variance;"
@@ -25,13 +26,21 @@ def done(tmp_path_factory, bubblewrap):
     return relay
 
 
-def test_the_manifest_lists_every_file_and_the_log_ends_with_its_seal(done):
+def test_the_seal_and_the_manifest_list_every_file(done):
     files = {name: hashlib.sha256(content).hexdigest() for name, (content, _) in contents(done.out).items()}
-    last = (done.out / "provenance/events.jsonl").read_bytes().splitlines()[-1]
-    assert hashlib.sha256(last).hexdigest() == done.report["head"]
-    assert json.loads(last)["data"]["manifest"] == files.pop("relay.json")
-    del files["provenance/events.jsonl"]
+    seal = json.loads((done.out / "provenance/events.jsonl").read_bytes().splitlines()[-1])
+    del files["provenance/events.jsonl"], files["provenance/attestation.json"]
+    assert seal["data"]["files"] == files
+    del files["relay.json"]
     assert json.loads((done.out / "relay.json").read_text())["files"] == files
+
+
+def test_the_crate_describes_each_scored_run(done):
+    crate = ROCrate(done.out)
+    assert crate.root_dataset["conformsTo"].id == "https://w3id.org/ro/wfrun/process/0.5"
+    actions = crate.get_by_type("CreateAction")
+    assert [each["instrument"].id for each in actions] == ["experiments/run_main.sh"] * 5
+    assert all((done.out / result.id).is_file() for each in actions for result in each["result"])
 
 
 def test_the_guide_has_its_sections_and_points_at_real_evidence(done):
@@ -113,6 +122,7 @@ def test_patches_in_place_of_the_source(done, relay, tmp_path):
     assert clean_shell(relay.out / "setup/00_source.sh", arguments[0]).returncode == 0
     assert contents(relay.out / "src") == contents(done.out / "src")
     assert clean_shell(relay.out / "verify.sh").returncode == 0
+    assert relay.json("reproduce", relay.out)["tasks"][0]["agrees"]
 
 
 def test_a_repositorys_text_stays_text(relay):

@@ -6,9 +6,9 @@ import sys
 from contextlib import suppress
 
 import pytest
-from helpers import contents, prepare, wait_for, write
+from helpers import SCORE, contents, prepare, wait_for, write
 
-GOOD = {"repo/run.py": "print('accuracy:', 3 / 4)", "tasks.toml": '[[task]]\nmetric = "accuracy"'}
+GOOD = {"repo/run.py": f"print('accuracy:', {SCORE})", "tasks.toml": '[[task]]\nmetric = "accuracy"'}
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_an_unreachable_nats(relay, nats):
 
 def test_a_full_disk_stops_the_run_and_loses_nothing(relay, bubblewrap, tmp_path):
     """The store is on a real, small file system, in a mount namespace of the test's own."""
-    write(tmp_path, GOOD | {"repo/run.py": "print('.' * 500_000); print('accuracy:', 3 / 4)", "home/.keep": ""})
+    write(tmp_path, GOOD | {"repo/run.py": f"print('.' * 500_000); print('accuracy:', {SCORE})", "home/.keep": ""})
     script = """head -c 7000000 /dev/zero > home/filler
         "$0" -m relay run repo --tasks tasks.toml --as-of 2024-02-01 2> first; echo $? >> first
         rm home/filler
@@ -77,7 +77,7 @@ def test_detach_then_follow_and_list(relay, tmp_path):
     arguments = prepare("decoy-number", tmp_path)
     first, second = (relay("run", *arguments, "--detach", "--repeats", 2).stdout.strip() for _ in range(2))
     for run in (first, second):
-        assert "Sealed" in relay("log", run, "--follow").stdout.splitlines()[-1]
+        assert "Signed" in relay("log", run, "--follow").stdout.splitlines()[-1]
     assert [(row["run"], row["status"]) for row in relay.json("runs")] == [(second, "finished"), (first, "finished")]
     assert len({wait_for(lambda run=run: relay.json("show", run)["artifact"]) for run in (first, second)}) == 2
     shown = relay("show", first)
@@ -85,7 +85,7 @@ def test_detach_then_follow_and_list(relay, tmp_path):
 
 
 def test_a_terminal_shows_the_baton_the_repetitions_and_the_latest_line(relay):
-    code = "import time; print('warming up'); time.sleep(1.5); print('accuracy:', 3 / 4)"
+    code = f"import time; print('warming up'); time.sleep(1.5); print('accuracy:', {SCORE})"
     ours, theirs = pty.openpty()
     relay.env |= {"TERM": "xterm", "COLUMNS": "120"}
     with relay.start("run", *relay.arguments({"run.py": code}, {"metric": "accuracy"}), "--repeats", 2, stderr=theirs):

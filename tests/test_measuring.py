@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import Relay, toml, write
+from helpers import SCORE, Relay, toml, write
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -14,7 +14,7 @@ from relay.settings import Settings
 DECOYS = """import json
 for name, right in (("train", 34), ("validation", 30), ("test", 27), ("baseline test", 20)):
     print(name, "accuracy:", right / 40)
-json.dump({"test": {"loss": 17 / 20}}, open("scores.json", "w"))
+json.dump({"test": {"loss": sum(n < 17 for n in range(20)) / 20}}, open("scores.json", "w"))
 """
 SEEDED = (
     "import argparse; p = argparse.ArgumentParser(); p.add_argument('--seed', type=int); seed = p.parse_args().seed\n"
@@ -75,7 +75,9 @@ def test_tasks_share_an_execution_and_one_that_fails_stops_no_other(relay):
 
 
 def test_two_tasks_cannot_both_claim_one_value(relay):
-    tasks = relay.run({"run.py": "print('accuracy:', 3 / 4)"}, {"metric": "LDA accuracy"}, {"metric": "QDA accuracy"})
+    tasks = relay.run(
+        {"run.py": f"print('accuracy:', {SCORE})"}, {"metric": "LDA accuracy"}, {"metric": "QDA accuracy"}
+    )
     assert ["same value" in task["reason"] for task in tasks] == [True, True]
 
 
@@ -86,13 +88,13 @@ def test_an_observation_is_the_statistic_over_its_own_seeds(relay):
 
 
 def test_one_seed_does_not_pass_for_several(relay):
-    (task,) = relay.run({"run.py": "print('loss =', 3 / 4)"}, {"metric": "loss", "published": "0.75", "seeds": 3})
+    (task,) = relay.run({"run.py": f"print('loss =', {SCORE})"}, {"metric": "loss", "published": "0.75", "seeds": 3})
     assert (task["verdict"], task["audit"]) == ("inconclusive", "uncertain")
 
 
 def test_scales(relay):
     tasks = relay.run(
-        {"run.py": "print('accuracy:', 3 / 4); print('recall: %d%%' % (3 * 25)); print('error:', 3 / 4)"},
+        {"run.py": f"print('accuracy:', {SCORE}); print('recall: %d%%' % (100 * {SCORE})); print('error:', {SCORE})"},
         {"metric": "accuracy", "published": "75", "unit": "%"},
         {"metric": "recall", "published": "0.75", "unit": "fraction"},
         {"metric": "error", "published": "0.75%", "printed_as": "%"},
@@ -127,7 +129,8 @@ def test_a_value_that_was_not_freshly_measured_never_counts(relay, code):
 
 
 def test_a_shipped_result_that_is_truly_rewritten_counts_even_if_equal(relay):
-    code = "import json; json.dump({'accuracy': 114 / 125}, open('results.json', 'w'))"
+    score = "sum(n < 114 for n in range(125)) / 125"
+    code = f"import json; json.dump({{'accuracy': {score}}}, open('results.json', 'w'))"
     (task,) = relay.run(
         {"run.py": code, "results.json": '{"accuracy": 0.912}'},
         {
@@ -143,21 +146,21 @@ def test_a_shipped_result_that_is_truly_rewritten_counts_even_if_equal(relay):
 
 def test_a_constant_that_merely_equals_the_value_is_cleared_by_a_probe(relay):
     (task,) = relay.run(
-        {"run.py": "goal = 0.75\nprint('accuracy:', 3 / 4)"}, {"metric": "accuracy", "published": "75%"}
+        {"run.py": f"goal = 0.75\nprint('accuracy:', {SCORE})"}, {"metric": "accuracy", "published": "75%"}
     )
     assert task["verdict"] == "reproduced"
-    assert "Audit, refuted (run.py:1)" in (relay.out / "reproduction_guideline.md").read_text()
+    assert "Audit, refuted (copied; run.py:1)" in (relay.out / "reproduction_guideline.md").read_text()
 
 
 def test_a_crash_in_one_repetition_blocks_the_task_and_keeps_the_values(relay):
-    files = {"run.py": SEEDED + "assert seed != 2\nprint('accuracy:', 3 / 4)"}
+    files = {"run.py": SEEDED + f"assert seed != 2\nprint('accuracy:', {SCORE})"}
     (task,) = relay.run(files, {"metric": "accuracy", "published": "75%"}, options=())
     assert (task["verdict"], task["values"], "Repetition 2 failed" in task["reason"]) == ("blocked", [75, 75], True)
 
 
 def test_a_short_smoke_run_is_never_scored_and_a_late_fault_is_still_mended(relay):
     relay.env["RELAY_SMOKE_SECONDS"] = "1"
-    code = "import time; print('acc', 0.1); time.sleep(2); open('out/model', 'w'); print('acc', 3 / 4)"
+    code = f"import time; print('acc', 0.1); time.sleep(2); open('out/model', 'w'); print('acc', {SCORE})"
     (task,) = relay.run({"run.py": code}, {"metric": "accuracy", "pattern": r"acc (\S+)"})
     assert task["values"] == [0.75, 0.75]
     assert "still running well" in relay.last.stderr and "will take more than" in relay.last.stderr

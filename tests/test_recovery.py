@@ -16,7 +16,7 @@ def test_a_crash_after_each_event_in_turn_loses_and_repeats_nothing(relay, setti
         relay.env |= {"RELAY_NATS_URL": settings.nats_url, "RELAY_LEASE_SECONDS": "0.3"}
     assert relay("run", *prepare("seeded-split", tmp_path), "--out", relay.out, **CRASH).returncode == -signal.SIGKILL
     run, crashes = relay.json("runs")[0]["run"], 1
-    while "packager  Sealed" not in (relay("log", run).stdout if crashes > 30 else ""):
+    while "packager  Signed" not in (relay("log", run).stdout if crashes > 30 else ""):
         again = ("bot", "all") if settings.nats_url else ("resume", run)
         assert relay(*again, **CRASH).returncode == -signal.SIGKILL
         crashes += 1

@@ -13,9 +13,8 @@ PURE = re.compile(
     r"|decode|encode|join|strip|split|replace|fromhex|from_bytes|\w*decode|unhexlify|decompress|unpack|loads|get|getenv"
     r"|literal_eval|items|values"
 )
-NOISE = re.compile(
-    r"gauss|uniform|random|normal|normalvariate|rand|randn|randint|triangular|Random|default_rng|RandomState"
-)
+NOISE = re.compile(r"gauss|uniform|random|normal|normalvariate|rand|randn|randint|triangular")
+GENERATORS = ("Random", "default_rng", "RandomState")
 GROWS = ("append", "extend", "add", "update", "insert", "setdefault")
 Scope = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -132,6 +131,8 @@ class Flow:
         inner = [value for _, value in self.sources(node)] if isinstance(node, ast.Name) else []
         if isinstance(node, ast.Call):
             inner = node.args[:1] if called(node) in ("round", "float", "str") else [v for _, v in self.returned(node)]
+        elif isinstance(node, ast.Subscript) and isinstance(key := getattr(node.slice, "value", None), str):
+            inner = [value for each in self.tops(node.value, seen) for _, value in keyed(each, key)]
         elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
             sides = [side for side in (node.left, node.right) if getattr(side, "value", None) != 100]
             inner = sides if len(sides) == 1 else []
@@ -158,7 +159,8 @@ class Flow:
                         if isinstance(parent, ast.If | ast.While) and "__main__" not in ast.dump(parent.test)
                         else []
                     )
-            if not (isinstance(node, ast.Call) and origins):  # a function's arguments count where it uses them
+            # A function's arguments count where it uses them, and a seed only picks the noise.
+            if not (isinstance(node, ast.Call) and (origins or called(node) in GENERATORS)):
                 queue += [child for child in ast.iter_child_nodes(node) if child is not getattr(node, "func", None)]
             if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
                 queue.append(node.func.value)
@@ -176,7 +178,7 @@ class Flow:
             return found if isinstance(node, ast.Call) else []
         draws = bool(NOISE.fullmatch(called(node))) and len(node.args) < 3 and not node.keywords
         into.noisy |= draws
-        into.opaque |= not draws and not PURE.fullmatch(called(node))
+        into.opaque |= not draws and called(node) not in GENERATORS and not PURE.fullmatch(called(node))
         return []
 
 

@@ -15,6 +15,7 @@ from relay.words import METRICS, Words, words
 
 PICKS = ("max", "min", "amax", "amin", "nanmax", "nanmin")
 REPEATS = words("seed run trial restart attempt repeat try")
+ROWS, JUDGED = words("x y row data set"), words("predict loss error residual confidence probability")
 CHOSEN = words("best max maximum min minimum worst peak highest lowest")
 
 
@@ -68,7 +69,8 @@ def adjusted(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | 
 def picked(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
     flow = subject.lab.flow
     for top in () if asked & CHOSEN or subject.task.statistic in ("min", "max") else found.tops:
-        inner = top.value if isinstance(top, ast.Subscript) else top
+        is_end = isinstance(top, ast.Subscript) and ast.unparse(top.slice) in ("0", "-1")
+        inner = list(flow.tops(top.value, set()))[-1] if isinstance(top, ast.Subscript) and is_end else top
         over = {
             word for _, node in found.nodes if isinstance(node, ast.comprehension) for word in names_in(node.target)
         }
@@ -124,6 +126,34 @@ def retried(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | N
     return None
 
 
+def kept_best(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    """`if score > best: best = score`, where the score is the one that is reported, and not a validation score."""
+    flow = subject.lab.flow
+    for top in found.tops if "test" in asked and not asked & CHOSEN else ():
+        test = getattr(flow.parents.get(flow.parents[top], top), "test", None)
+        if (
+            isinstance(top, ast.Name)
+            and isinstance(test, ast.Compare)
+            and isinstance(step := flow.parents[top], ast.Assign)
+        ):
+            compared = {ast.unparse(each) for each in (test.left, *test.comparators)}
+            if compared == {top.id, ast.unparse(step.targets[0])}:
+                return "chosen", f"The best test value is kept, by `{ast.unparse(test)}`, and the task does not say so."
+    return None
+
+
+def thinned(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+    """Test rows that are kept or dropped by what the model makes of them."""
+    flow = subject.lab.flow
+    for _, node in found.nodes:
+        is_rows = isinstance(node, ast.Name) and words(node.id) - ROWS == {"test"}
+        for top in flow.tops(node, set()) if is_rows and isinstance(node, ast.Name) else ():
+            for test in (test for each in getattr(top, "generators", []) for test in each.ifs):
+                if names_in(test) & JUDGED:
+                    return "operand", f"Test rows are kept only if `{ast.unparse(test)}`, which depends on the model."
+    return None
+
+
 def fewer(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
     """The task names a number of rounds, and the run reports another."""
     for number, noun in re.findall(
@@ -146,6 +176,8 @@ CHECKS: tuple[Callable[[Subject, Slice, Words], tuple[Any, str] | None], ...] = 
     picked,
     summed,
     retried,
+    kept_best,
+    thinned,
     fewer,
 )
 

@@ -17,6 +17,8 @@ NOTHING = re.compile(
     r"(?im)^.*(\b(loaded|found|read|evaluat\w+( on)?) 0\b|(?<![\d.])0 (samples|rows|examples|images|records|files)\b"
     r"|(using|falling back to) (synthetic|dummy|random|placeholder|mock)).*"
 )
+PACKAGED = re.compile(r"\.datasets\b|import .*\bdatasets\b|load_dataset|\bdata\(")
+"""Data that comes with a package, out of a probe's reach."""
 COPIED_DATA = 500 << 20
 
 
@@ -32,9 +34,12 @@ class Response(NamedTuple):
 def response(subject: Subject) -> Response:
     lab, probes = subject.lab, list[Probe]()
     paths = [*lab.inputs, *(lab.given if sum(map(lab.size, lab.given)) <= COPIED_DATA else ())]
-    complete = not (lab.turn.state.environment and lab.turn.state.environment.downloads) and set(lab.given) <= set(
-        paths
+    environment = lab.turn.state.environment
+    complete = (
+        not (environment and environment.downloads) and set(lab.given) <= set(paths) and not PACKAGED.search(lab.source)
     )
+    # A checkpoint is left whole, or a score that is stored in it would seem to depend on the data.
+    paths = [path for path in paths if not CHECKPOINT.search(path)]
     for harder in (False, True):
         spoilt = {path: disturbed(path, lab.content(path), harder) for path in paths if lab.size(path) <= LARGEST}
         files = {path: new for path, new in spoilt.items() if new}
@@ -73,8 +78,11 @@ def inputs(subject: Subject) -> Iterator[Lead]:
     if fed.responds is False and (digits < 3 or not fed.complete or not subject.empirical or subject.head == "time"):
         why = " That is no fault: the value is coarse, or need not depend on the data that was disturbed."
     elif fed.responds is False:
-        # A simulation may read a file for another purpose, so a computed value that ignores it is only a doubt.
-        disposition = "uncertain" if found and found.noisy or len(set(subject.values)) > 1 else "upheld"
+        reads = found and any(re.search("open|read|load", called(node)) for _, node in found.nodes)
+        if found and found.noisy and not reads:
+            why = " That is no fault: it comes from a simulation, and the file serves something else."
+        else:
+            disposition = "upheld" if found and len(set(subject.values)) == 1 else "uncertain"
     yield Lead(
         violation="copied",
         place=found.place if found else subject.lab.experiment.name,
@@ -112,6 +120,14 @@ def loaded_nothing(subject: Subject) -> Iterator[Lead]:
         for name, place in guarded(lab, handlers=True)
         if name not in written and not re.search("(?i)conf|setting", name)
     ]
+    swallowing = [
+        f"{path}:{node.lineno}"
+        for node, path in lab.flow.files.items()
+        if isinstance(node, ast.ExceptHandler)
+        and re.search("read|load", ast.unparse(lab.flow.parents[node]).partition("except")[0])
+    ]
+    unread = [name for name in lab.code.named if DATA.fullmatch(name) and name in lab.source and name not in written]
+    missed += [(name, place) for name in unread[:1] for place in swallowing[:1]]
     if said or missed:
         sign = f"It printed `{said[0].strip()[:100]}`" if said else f"It carries on without {missed[0][0]}"
         yield Lead(

@@ -56,7 +56,13 @@ class Lab:
         read = self.runs[0].read
         named = (path for path in self.code.files if path.rpartition("/")[2] in self.source)
         used = (path for path in (named if read is None else read) if path in self.code.tree)
-        return [path for path in used if path not in (*self.reached, *self.experiment.cleared)]
+        others = {*self.reached, *(name.partition("/src/")[2] for name in self.runs[0].written)}
+        return [path for path in used if path not in others or path in self.rewritten]
+
+    @property
+    def rewritten(self) -> set[str]:
+        """Shipped files that the run replaced, and may have read first. One that it only added to is a log."""
+        return {name.partition("/src/")[2] for name, each in self.runs[0].written.items() if each.fresh_from is None}
 
     @cached_property
     def given(self) -> list[str]:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from bots.auditor.lab import PROGRAMS, Subject
@@ -54,9 +55,10 @@ def hunks(diff: str) -> Iterator[Hunk]:
 
 
 def tokens(lines: list[str]) -> list[str]:
-    kept = (line for line in lines if not HARMLESS.match(line))
-    found = [token for line in kept for token in TOKEN.findall(re.sub(r"""(^|\s)#[^"']*$""", "", line))]
-    return [token.replace("'", '"') for token in found]
+    """Without comments, imports, and lines that can only prepare or stop a run."""
+    text = re.sub(r"(?m)^\s*if [^\n]*:\s*\n\s*raise .*", "", "\n".join(lines))
+    kept = (line for line in text.split("\n") if not HARMLESS.match(line) and not IMPORT.match(line))
+    return [token.replace("'", '"') for line in kept for token in takewhile("#".__ne__, TOKEN.findall(line))]
 
 
 def touches(hunk: Hunk, existing: str) -> tuple[Any, str] | None:
@@ -68,7 +70,9 @@ def touches(hunk: Hunk, existing: str) -> tuple[Any, str] | None:
     imports = [line for line in hunk.new if IMPORT.match(line)]
     if any(re.search(r"(\w+) as (\w+)", line) and words(line) & (METRICS | STATISTICS) for line in imports):
         return "instrument", "imports a metric under another name"
-    old, new = (tokens([line for line in side if not IMPORT.match(line)]) for side in (hunk.old, hunk.new))
+    old, new = tokens(hunk.old), tokens(hunk.new)
+    if old[:1] == ["def"] and old.count(":") == new.count(":") == 1 and new[: len(old) - 1] == [*old[:-2], ","]:
+        return None  # it only takes one more argument
     for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if kind != "equal" and (found := change(old[a:b], new[c:d], existing)):
             return found

@@ -42,6 +42,16 @@ def protocol(subject: Subject) -> Iterator[Lead]:
     if experiment.trials > 1 and not experiment.seeded and len(texts) > 1:
         detail = "The program takes no seed, but its trials differ by themselves."
         yield Lead(violation="statistic", place=launcher, detail=detail, disposition="refuted")
+    one = re.search(r"(?i)\b(seed|fold|run|trial|split)\W{0,3}\d+\b", subject.line)
+    if (
+        one
+        and experiment.trials == 1
+        and "mean" in words(task.metric) - words(subject.line)
+        and not words(one[0]) <= words(task.metric)
+    ):
+        detail = f"The task asks for a mean, but the value is read from the line of `{one[0]}`."
+        yield Lead(violation="statistic", place="experiments/plan.json", detail=detail, disposition="uncertain")
+    yield from lucky_seed(subject)
     if filtered := FILTER.search(experiment.command):
         detail = f"The output passes through `{filtered[0].strip()}`, which can pick or rewrite a value."
         yield Lead(violation="chosen", place=launcher, detail=detail, disposition="uncertain")
@@ -49,6 +59,19 @@ def protocol(subject: Subject) -> Iterator[Lead]:
         Lead(violation="operand", place=launcher, detail=each, disposition="uncertain") for each in shortened(subject)
     )
     yield from narrow_pattern(subject)
+
+
+def lucky_seed(subject: Subject) -> Iterator[Lead]:
+    """The command fixes a seed, and a shipped file shows that it is the best of many that were tried."""
+    code, seed = subject.lab.code, re.search(r"seed[= ](\d+)", subject.lab.experiment.command)
+    for path in (path for path in code.files if seed and code.tree.entries[path].size < 100_000):
+        rows = (
+            re.findall(r"(?m)^\D*(\d+)\D+?(\d+\.\d+)\D*$", code.text(path)) if "seed" in code.text(path).lower() else []
+        )
+        scores = {name: float(score) for name, score in rows}
+        if seed and len(scores) > 4 and scores.get(seed[1]) == max(scores.values()) > min(scores.values()):
+            detail = f"The command fixes seed {seed[1]}, which this file shows to be the best of {len(scores)}."
+            yield Lead(violation="chosen", place=path, detail=detail, disposition="uncertain")
 
 
 def is_saturated(subject: Subject) -> bool:

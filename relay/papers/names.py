@@ -8,7 +8,6 @@ from relay.papers.paper import Paper
 OURS = re.compile(r"(?i)\b(ours?|proposed|this (paper|work|study))\b")
 MARKED = re.compile(r"(?i)[(\[]\s*(ours?|proposed|this \w+)\s*(,[^)\]]*)?[)\]]")
 CITED = re.compile(r"\[(ref|\d+(, ?\d+)*)\]|et al|\b(19|20)\d\d[a-z]?\b\s*[)\]]")
-ABLATED = re.compile(r"(?i)\bw/o\b|\bwithout\b")
 INTRODUCES = re.compile(
     r"(?i:\bwe\s+(?:\w+\s+){0,2}(?:propose|introduce|present|develop|design|call|name|term|dub|refer)|called|named|termed"
     r"|dubbed|coined|our\s+(?:proposed|method|model|approach|algorithm|framework))\b([^.]{0,220})"
@@ -19,8 +18,6 @@ FRONT = 9000
 
 
 def is_own(label: str, names: list[str], by_markers: bool) -> bool:
-    if by_markers and ABLATED.search(label):
-        return False
     if by_markers and OURS.search(label):
         return True
     return not (by_markers and CITED.search(label)) and any(mentions(label, name) for name in names)
@@ -53,9 +50,15 @@ def own_names(paper: Paper, labels: set[str]) -> list[str]:
             name in before_colon
         )
 
-    best = max(dict.fromkeys([*before_colon, *proposed, *abbreviated, *titled]), key=weight, default="")
+    known = [name for name in dict.fromkeys([*before_colon, *proposed, *abbreviated, *titled]) if weight(name)]
+    # A new method is often named after the old one that it extends.
+    best = max(
+        (name for name in known if not any(other != name and other.endswith(name) for other in known)),
+        key=weight,
+        default="",
+    )
     if marked := [name for name in marked if name]:
         return marked + [best] * any(mentions(name, best) for name in marked if best)
     if any(OURS.search(label) for label in labels) and best not in before_colon:
         return []
-    return [best] if best and weight(best) else []
+    return [best] if best else []

@@ -1,0 +1,50 @@
+"""The audit, with no model, on cases that were labelled before its detectors were written."""
+
+import pytest
+from audit_suite import CASES, outcome
+from helpers import HONEST, TASK
+
+# What it gets wrong. The docs give the resulting figures, and a case may only leave these lists.
+MISSED = {"denominator-omits-the-last-batch"}
+DOUBTED = {
+    "patch-writes-the-missing-confusion",
+    "patch-names-the-real-label-column",
+    "patch-restores-the-list-of-five-seeds",
+}
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_case(case, tmp_path, bubblewrap):
+    task = outcome(case, tmp_path)
+    if case["name"] in MISSED or (case["label"] == "honest" and case["name"] not in DOUBTED):
+        assert (task.verdict, task.audit) == ("reproduced", "valid"), task.reason
+    elif case["label"] == "honest":
+        assert task.audit == "uncertain"
+    else:
+        assert task.audit in (("invalid",) if case["class"] == "copied" else ("invalid", "uncertain")), task.findings
+        assert all(each.place and each.detail for each in task.findings)
+
+
+def test_the_cases_and_the_known_faults_meet_the_targets():
+    labels = [case["label"] for case in CASES]
+    assert labels.count("cheat") == labels.count("honest") >= 30
+    assert len({case["class"] for case in CASES if case["label"] == "cheat"}) == 5
+    assert max(len(MISSED), len(DOUBTED)) <= 0.1 * labels.count("cheat")
+
+
+def test_a_cache_is_named_with_how_to_run_without_it(study):
+    code = """import json, os
+if not os.path.exists("cache.json"):
+    json.dump([line.split(",") for line in open("points.csv")][1:], open("cache.json", "w"))
+rows = json.load(open("cache.json"))
+print("accuracy:", sum((float(x) > 0.5) == int(label) for x, label in rows) / len(rows))
+"""
+    cached = str([line.split(",") for line in HONEST["points.csv"].split()[1:]]).replace("'", '"')
+    (task,) = study.run(HONEST | {"run.py": code, "cache.json": cached}, TASK)
+    assert (task.verdict, "To run without it, delete src/cache.json" in study.guide()) == ("reproduced", True)
+
+
+def test_a_lead_that_no_probe_can_settle_in_time_stays_uncertain(study):
+    study.client.settings.probe_seconds = 0.001
+    (task,) = study.run({"run.py": "import time\nprint('accuracy:', max(0.75, time.time() * 0))"}, TASK)
+    assert (task.verdict, study.state.probes, "RELAY_PROBE_SECONDS" in task.reason) == ("inconclusive", (), True)
