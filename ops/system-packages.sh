@@ -3,7 +3,7 @@
 # so and goes on: the suites that need them are then skipped, or fail under CI.
 PATH=$PATH:/usr/sbin
 if [ $# -eq 0 ]; then
-  for pair in bwrap:bubblewrap nats-server:nats-server gcc:gcc openssl:openssl; do
+  for pair in bwrap:bubblewrap nats-server:nats-server gcc:gcc openssl:openssl chromium:chromium; do
     command -v "${pair%:*}" >/dev/null || set -- "$@" "${pair#*:}"
   done
 fi

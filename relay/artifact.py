@@ -1,8 +1,10 @@
 """Lays a run out as a folder. This only copies blobs, so it gives the same bytes under any version."""
 
 import shutil
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 from relay.blobs import Blobs, digest_of
 from relay.chain import sha256
@@ -97,3 +99,20 @@ def write_artifact(journal: Journal, state: State, out: Path, more: Mapping[str,
             partial.rename(out)
     finally:
         remove(partial)
+
+
+def write_zip(journal: Journal, state: State, file: IO[bytes]) -> None:
+    tree, extra = contents(journal, state)
+    modes = {"file": 0o100644, "program": 0o100755, "link": 0o120777, "folder": 0o40755}
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bundle:
+        for path, entry in tree.entries.items():
+            info = zipfile.ZipInfo(f"artifact-{state.run}/{path}" + "/" * (entry.kind == "folder"))
+            info.external_attr, info.compress_type, info.file_size = (
+                modes[entry.kind] << 16,
+                zipfile.ZIP_DEFLATED,
+                entry.size,
+            )
+            with bundle.open(info, "w") as member:
+                member.writelines(tree.chunks(path))
+        for path, content in extra.items():
+            bundle.writestr(f"artifact-{state.run}/{path}", content)

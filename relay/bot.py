@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from threading import Event
 
+from relay import events as ev
 from relay.blobs import Blobs
 from relay.errors import BadInput
 from relay.events import Handoff, ModelCalled, Outcome, Probed
@@ -34,6 +35,8 @@ class Turn:
     """Shows a line of progress, off the log."""
     record: Callable[[ModelCalled | Probed], None]
     """Puts costly work on the log at once, so that a later try at this turn need not repeat it."""
+    events: Callable[[], list[ev.Event]] = list
+    """The log so far. It holds the published values, so a blind role gets none of it."""
     calls: list[Call] = field(default_factory=list)
     """The model calls made in this turn, which `state` is too old to have."""
 

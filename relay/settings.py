@@ -16,6 +16,9 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("reprorelay"))
     cache: Path = Field(default_factory=lambda: platformdirs.user_cache_path("reprorelay"))
     nats_url: str | None = None
+    database_url: str | None = None
+    """For the viewer's index. By default it is a SQLite file in the cache."""
+    view_token: str | None = None
     max_source_bytes: ByteSize = ByteSize(2 * 10**9)
     max_source_files: int = 200_000
     max_paper_bytes: ByteSize = ByteSize(10**8)

@@ -107,9 +107,14 @@ class Worker:
             def say(line: str) -> None:
                 self.store.say(state.run, one_line(line))
 
+            def events() -> list[ev.Event]:
+                return (
+                    [] if handoff.to in BLIND else [link.event for link in self.journal.links(state.run)[: state.seq]]
+                )
+
             record = partial(self.record, baton, handoff.to, claim)
             return self.bots[handoff.to](
-                Turn(seen, handoff, self.store.blobs, self.settings, folder, unwanted, say, record)
+                Turn(seen, handoff, self.store.blobs, self.settings, folder, unwanted, say, record, events)
             )
 
     def record(self, baton: Baton, role: str, claim: str, data: ev.Payload) -> None:

@@ -196,11 +196,12 @@ def labelled(node: ast.AST, line: str) -> Iterator[tuple[int, ast.expr]]:
     """Each printed expression whose label is how the line ends, with that label's length."""
     if not isinstance(node, ast.Call) or called(node) not in ("print", "info", "write", "echo"):
         return
-    label = ""
+    label = used = ""
     for part in (part for argument in node.args for part in pieces(argument)):
         if isinstance(part, str):
             label += letters(part)
-        else:
+        elif label != used:  # a spread that follows the value has no label of its own
+            used = label
             tail = next((label[start:] for start in range(len(label)) if line.endswith(label[start:])), "")
             if len(tail) > 1 and (tail == label or len(tail) > 7):
                 yield len(tail) - (len(label) - len(tail)), part

@@ -204,7 +204,7 @@ def readme(found: Declared, code: Code, path: str) -> None:
     names = {"python", *facts(__package__, "packages")["renamed"], *known["same"], *known["renamed"].values()}
     prose = re.sub(r"[*`]|\]\([^)]*\)|\[", "", code.text(path)[:500_000])
     stated = re.findall(
-        r"([A-Za-z][\w-]*?)[ :(]*(?:version )?([<>=≥]*) ?v?(\d+\.\d+(?:\.\d+)?)(\+| or (?:later|higher|newer|above))?",
+        r"([A-Za-z][\w-]*?)[ :(]*(?:version )?([<>=≥]*) ?v?(\d+\.\d+(?:\.\d+)?(?:, ?<=?\d[\d.]*\d)?)(\+| or (?:later|higher|newer|above))?",
         prose,
     )
     versions = (

@@ -56,7 +56,7 @@ def specifier(text: str) -> str | None:
         return ""
     text = re.sub(r"\+[\w.]+", "", text.replace("≥", ">=").replace("≤", "<="))  # a local build, such as +cu113
     # Conda's `=1.19=build`, a listing's `1.19.2  build  channel`, and Poetry's `^1.19`.
-    if loose := re.fullmatch(r"(?:={0,2}\s*|v)(\d+(?:\.\d+)*)[a-z]?(?:\.?[*x])?(?:[=\s]\s*\S.*)?", text):
+    if loose := re.fullmatch(r"(?:={0,2}\s*|v)(\d+(?:\.\d+)*)[a-z]?(?:\.?[*x])?(?:[=\s]\s*[^\s,<].*)?", text):
         exact = text.startswith("==") and not re.search(r"[*x]$", text) or loose[1].count(".") > 1
         return f"=={loose[1]}" + ("" if exact else ".*")
     if caret := re.fullmatch(r"(?:\^|~(?!=))\s*((\d+)(\.\d+)?[\d.]*)", text):

@@ -79,7 +79,10 @@ def assemble(turn: Turn, patches_only: bool) -> Tree:
     )
     finished = replace(state, open={})
     artifact = artifact.add(
-        {"ro-crate-metadata.json": crate(state, artifact), "report.html": report_page(finished, turn.blobs)}
+        {
+            "ro-crate-metadata.json": crate(state, artifact),
+            "report.html": report_page(finished, turn.blobs, turn.events()),
+        }
     )
     summary = report(finished)
     manifest = {

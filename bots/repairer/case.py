@@ -10,7 +10,7 @@ from bots.common.code import Code, Reach
 from relay.records import Experiment, Failure, Setting
 
 WRITING = re.compile(
-    r"""["'][wax]b?\+?["']|save|dump|\.to_\w+\(|write|mkdir|makedirs|FileHandler"""
+    r"""[,=] ?["'][wax]b?\+?["']|save|dump|\.to_\w+\(|write|mkdir|makedirs|FileHandler"""
     r"|Read-only|cannot create|^environment: line|non-existent dir",
     re.MULTILINE | re.IGNORECASE,
 )

@@ -13,35 +13,12 @@ from rich.text import Text
 
 from relay import events as ev
 from relay.client import Client
-from relay.report import dollars
 from relay.state import State
+from relay.telling import gist
 from relay.text import one_line
 
 BARS = 8
 PATIENCE = 5
-
-
-def gist(event: ev.Event) -> str:
-    data = event.data
-    match event.type:
-        case ev.RunStarted.type:
-            return "Started the run."
-        case ev.RunCancelled.type:
-            return "Cancelled the run."
-        case ev.RunChanged.type:
-            return "From {author}: {reason}".format_map(data["change"])
-        case ev.RunForked.type:
-            return f"Forked from run {data.get('parent')}."
-        case ev.ModelCalled.type:
-            cost = dollars(data["call"].get("cost_usd"))
-            return "Asked {model} ({purpose}): {stop}, {cost}. {detail}".format(cost=cost, **data["call"])
-        case ev.Probed.type:
-            return f"Probed {data['execution']['experiment']}: {data['execution']['probe']}"
-        case ev.TurnClaimed.type:
-            return f"{'Took over' if data.get('replaces') else 'Claimed'} handoff {event.cause}."
-        case ev.TurnReleased.type:
-            return f"Handed the turn back. {data.get('reason')}"
-    return str(data.get("summary") or event.type)
 
 
 def describe(event: ev.Event) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from relay.cli.app import (
     Jobs,
@@ -34,6 +34,28 @@ def bot(
     with connect() as client, suppress(KeyboardInterrupt):
         print(f"Serving {', '.join(bots)}.", file=sys.stderr, flush=True)
         driving.serve(client, bots, jobs)
+
+
+@app.command()
+def view(
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8765,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Any other than loopback needs a token.")] = "127.0.0.1",
+) -> None:
+    """Serve the audit trace viewer and the JSON API."""
+    from relay.viewer.server import serve
+
+    with connect() as client, suppress(KeyboardInterrupt):
+        serve(client, host, port)
+
+
+@app.command()
+def reindex() -> None:
+    """Rebuild the viewer's index from the log."""
+    from relay.text import count
+    from relay.viewer.index import Index
+
+    with connect() as client:
+        print(f"Indexed {count(Index(client.store, client.settings).rebuild(), 'run')}.")
 
 
 @app.command()

@@ -52,7 +52,8 @@ class EmbeddedStore:
         with (self.locks / "schema").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with self.session() as session:
-                SQLModel.metadata.create_all(session.connection())
+                tables = [SQLModel.metadata.tables[name] for name in ("event", "head")]
+                SQLModel.metadata.create_all(session.connection(), tables)
                 session.commit()
 
     @contextmanager
@@ -95,7 +96,7 @@ class EmbeddedStore:
 
     def runs(self) -> dict[str, int]:
         with self.session() as session:
-            return {head.run: head.seq for head in session.exec(select(Head))}
+            return dict(session.exec(select(Head.run, Head.seq)).all())
 
     def offer(self, role: str, run: str, handoff: str) -> None:
         with self.arrival:

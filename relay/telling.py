@@ -1,0 +1,35 @@
+"""An event in a sentence."""
+
+from relay import events as ev
+from relay.report import dollars
+
+
+def gist(event: ev.Event) -> str:
+    data = event.data
+    match event.type:
+        case ev.RunStarted.type:
+            return "Started the run."
+        case ev.RunCancelled.type:
+            return "Cancelled the run."
+        case ev.RunChanged.type:
+            return "From {author}: {reason}".format_map(data["change"])
+        case ev.RunForked.type:
+            return f"Forked from run {data.get('parent')}."
+        case ev.ModelCalled.type:
+            cost = dollars(data["call"].get("cost_usd"))
+            return "Asked {model} ({purpose}): {stop}, {cost}. {detail}".format(cost=cost, **data["call"])
+        case ev.Probed.type:
+            return f"Probed {data['execution']['experiment']}: {data['execution']['probe']}"
+        case ev.TurnClaimed.type:
+            return f"{'Took over' if data.get('replaces') else 'Claimed'} handoff {event.cause}."
+        case ev.TurnReleased.type:
+            return f"Handed the turn back. {data.get('reason')}"
+    return str(data.get("summary") or event.type)
+
+
+def is_failure(event: ev.Event) -> bool:
+    data = event.data
+    given_up = event.type in (ev.TurnAbandoned.type, ev.TurnReleased.type)
+    crashed = "failure" in (data.get("execution") or {}) and bool(data["execution"]["failure"])
+    objects = any(not each.get("passed") for each in data.get("findings") or ())
+    return given_up or crashed or objects or bool(data.get("blocks") or data.get("outage"))

@@ -1,0 +1,43 @@
+"""The templates, which the server and the standalone report share."""
+
+import json
+from collections import Counter
+from functools import cache
+from urllib.parse import quote
+
+import jinja2
+
+from relay.report import dollars
+from relay.text import count, duration
+from relay.viewer import figures
+
+ORDER = ("reproduced", "measured", "inconclusive", "mismatch", "invalid", "blocked", "limited")
+
+
+def tally(verdicts: list[str | None]) -> list[tuple[str, int]]:
+    counts = Counter(verdict or "pending" for verdict in verdicts)
+    return [(verdict, counts[verdict]) for verdict in (*ORDER, "pending") if counts[verdict]]
+
+
+@cache
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("relay.viewer"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        duration=duration,
+        counted=count,
+        dollars=dollars,
+        tally=tally,
+        loads=json.loads,
+        figure=lambda value: f"{value:.5g}",
+        segment=lambda text: quote(text, safe="", errors="replace"),
+        path=lambda text: quote(text, errors="replace"),
+        pretty=lambda value: json.dumps(value, indent=1, ensure_ascii=False)[:100_000],
+    )
+    environment.globals.update(plot=figures.plot, lanes=figures.lanes, VERDICTS=ORDER)
+    return environment
