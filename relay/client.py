@@ -17,7 +17,7 @@ from relay.inputs.source import name_of, pin_data, snapshot
 from relay.inputs.tasks import parse_tasks
 from relay.journal import Journal
 from relay.models.base import KEYS, split_name
-from relay.records import Change, Options, Source
+from relay.records import Change, Options, Source, Thread
 from relay.report import Report, report
 from relay.sandbox import open_sandbox
 from relay.settings import Settings, load
@@ -53,7 +53,7 @@ class Client:
         ref: str | None = None,
         out: Path | None = None,
         run: str | None = None,
-        thread: dict[str, str] | None = None,
+        thread: Thread | None = None,
     ) -> str:
         """Check and upload the inputs, and hand the baton to intake. Bad input raises before any run exists."""
         content = self.read_tasks(tasks) if tasks else None
@@ -73,7 +73,8 @@ class Client:
             handoffs=(FREEZE,),
         )
         inside = folder.is_dir() and Path.cwd().is_relative_to(folder)
-        return self.begin(started, out or new_folder(folder.parent if inside else Path.cwd(), name_of(source)), run)
+        usual = None if thread else new_folder(folder.parent if inside else Path.cwd(), name_of(source))
+        return self.begin(started, out or usual, run)
 
     def submit_paper(self, paper: str, options: Options) -> str:
         """A run that ends when its tasks are frozen, so that a model's reading of a paper is on record too."""
@@ -113,6 +114,7 @@ class Client:
             check_free(out.resolve())
         if not self.settings.nats_url:  # otherwise it is the bots' machines that need these
             open_sandbox(options.sandbox, self.settings)
+            load_bots(options.also)
         self.check_keys(options)
 
     def check_keys(self, options: Options) -> None:

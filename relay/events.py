@@ -26,6 +26,7 @@ from relay.records import (
     Request,
     Source,
     Task,
+    Thread,
     TreeRef,
 )
 
@@ -89,7 +90,7 @@ class RunStarted(Payload):
     data: Data | None = None
     original: Original | None = None
     """Set in a reproduction."""
-    thread: dict[str, str] | None = None
+    thread: Thread | None = None
     """The chat thread that asked for it."""
     options: Options = Field(default_factory=Options)
     handoffs: tuple[Handoff, ...]
@@ -121,6 +122,17 @@ class RunForked(Payload):
     attempts: int
     """The runs of this family that existed then."""
     options: Options
+
+
+class ChatPosted(Payload):
+    """The bridge's memory of what it has said in a thread."""
+
+    type = "relay.chat.posted.v1"
+    owner = "chat"
+    thread: Thread
+    key: str
+    message: str
+    """The platform's id for it."""
 
 
 class ModelCalled(Payload):

@@ -24,7 +24,10 @@ def observe(
             unread[task] = one_line(str(error))
             continue
         value, scale = collect.observe(fields, list(hits.values()))
-        places = tuple(Place(file=f"{trial}/{hit.file}", line=hit.line, text=hit.text) for trial, hit in hits.items())
+        places = tuple(
+            Place(file=f"{trial}/{hit.file}", line=hit.line, text=hit.text, column=hit.column)
+            for trial, hit in hits.items()
+        )
         observations[task] = Observation(value=value, scale=scale, places=places)
     return observations, unread
 

@@ -42,6 +42,9 @@ def step(state: State, link: Link) -> State:
         raise Rejected(f"its data is no {event.type} ({error.errors()[0]['msg']})") from None
     if data.owner not in (None, event.source):
         raise Rejected(f"only the {data.owner} may append {event.type}")
+    if isinstance(data, ev.ChatPosted):
+        posted = state.threads.get(data.thread.root, (None, {}))[1] | {data.key: data.message}
+        return replace(state, threads=state.threads | {data.thread.root: (data.thread, posted)})
     revision, state = state.revision, replace(state, revision=event.seq)
 
     match data:
@@ -56,7 +59,7 @@ def step(state: State, link: Link) -> State:
         case ev.RunForked():
             start = state.request.model_copy(update={"options": data.options})
             released = {key: Open(each.handoff) for key, each in state.open.items()}
-            return replace(state, fork=data, start=start, began=event.time, open=released)
+            return replace(state, fork=data, start=start, began=event.time, open=released, threads={})
         case ev.RunCancelled():
             if not state.open:
                 raise Rejected(f"the run is {state.status}")
@@ -90,7 +93,9 @@ def step(state: State, link: Link) -> State:
 
 
 def started(state: State, data: ev.RunStarted) -> State:
-    state = replace(state, start=data, code=data.source.tree)
+    state = replace(
+        state, start=data, code=data.source.tree, threads={data.thread.root: (data.thread, {})} if data.thread else {}
+    )
     if not (original := data.original):
         return state
     return replace(

@@ -1,6 +1,7 @@
 """The values that events carry. A new field needs a default, so that old logs load."""
 
 import hashlib
+import re
 from datetime import date, datetime
 from typing import Annotated, Literal
 
@@ -36,6 +37,8 @@ class Options(Record):
     """The label of the rows to take from the paper's tables."""
     ask: bool = False
     """The run waits for answers, and does not just block the tasks that need one."""
+    also: tuple[Name, ...] = ()
+    """Roles of other packages that get a turn after the audit, and before the guide is written."""
     strict: bool = False
     """A reproduction must fall in the 80% interval, not the 95% one."""
 
@@ -225,6 +228,15 @@ class Place(Record):
     """A path in the execution's evidence."""
     line: int
     text: str
+    column: int | None = None
+    """From 0, where a pattern found it."""
+
+    def start_in(self, line: str) -> int:
+        """Where in its line the value begins; -1 if it is not there."""
+        if self.column is not None and line.startswith(self.text, self.column):
+            return self.column
+        alone = list(re.finditer(rf"(?<![\w.]){re.escape(self.text)}(?!\.?\d)", line))
+        return alone[-1].start() if alone else -1
 
 
 class Observation(Record):
@@ -358,6 +370,12 @@ class Call(Record):
     """JSON: what was `sent` since the call before, and the `reply`."""
 
 
+class Thread(Record):
+    platform: str
+    room: str
+    root: str
+
+
 class Change(Record):
     """What a person or an outside agent brings to a run."""
 
@@ -378,6 +396,8 @@ class Change(Record):
     notes: str = ""
     """For the guide."""
     question: str | None = None
+    message: str | None = None
+    """The chat message that it came in."""
     approves: tuple[str, ...] = ()
     budget_usd: float | None = None
     data: Data | None = None

@@ -20,6 +20,7 @@ from relay.records import (
     Repair,
     Request,
     Task,
+    Thread,
 )
 
 
@@ -77,6 +78,8 @@ class State:
     """Tasks to plan afresh."""
     tries_from: int = 0
     """The number of executions when the run was last taken up again."""
+    threads: dict[str, tuple[Thread, dict[str, str]]] = field(default_factory=dict)
+    """By root: each chat thread that follows the run, and the ids of what was posted there, by key."""
     revision: int = 0
     """The last event that a bot or a person added. Chat's own notes do not count."""
     fork: ev.RunForked | None = None

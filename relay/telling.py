@@ -18,6 +18,8 @@ def gist(event: ev.Event) -> str:
         case ev.ModelCalled.type:
             cost = dollars(data["call"].get("cost_usd"))
             return "Asked {model} ({purpose}): {stop}, {cost}. {detail}".format(cost=cost, **data["call"])
+        case ev.ChatPosted.type:
+            return "Posted in the chat."
         case ev.Probed.type:
             return f"Probed {data['execution']['experiment']}: {data['execution']['probe']}"
         case ev.TurnClaimed.type:

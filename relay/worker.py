@@ -178,7 +178,9 @@ def give_up(state: State, handoff: ev.Handoff, how: str) -> ev.TurnAbandoned:
         ("packager", "sign"): None,
     }
     blocked: tuple[str, ...] = ()
-    if (handoff.to, handoff.step) in after:
+    if handoff.to in state.request.options.also:
+        successor = None
+    elif (handoff.to, handoff.step) in after:
         successor = None if state.request.original else after[handoff.to, handoff.step]
     else:
         experiment = state.experiments.get(handoff.experiment or "")

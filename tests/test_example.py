@@ -12,6 +12,9 @@ from helpers import ROOT, WINE, Relay, clean_shell, contents
 from uv import find_uv_bin
 
 from relay.bot import load_bots
+from relay.client import new_id
+from relay.forking import fork
+from relay.records import Options
 
 MEASURED = {"lda": 98.88, "qda": 99.44, "1nn": 95.51}
 
@@ -69,3 +72,16 @@ def test_with_no_date_given_the_search_finds_an_era_that_works(relay):
     assert [task["mean"] for task in report["tasks"]] == pytest.approx(list(MEASURED.values()))
     assert "The date was moved to 2020-04" in (relay.out / "change_log.md").read_text()
     assert contents(relay.out / "src") == contents(WINE[0])
+
+
+def test_a_fork_at_every_handoff_finishes(study):
+    client = study.client
+    run = client.submit(str(WINE[0]), Options(repeats=1, as_of="2019-06-01"), tasks=WINE[2], out=study.out)
+    client.wait(run)
+    moments = [link.event.seq for link in client.journal.links(run) if link.event.data.get("handoffs")][:-1]
+    assert len(moments) > 12
+    for at in moments:
+        parent = client.journal.state_at(run, at)
+        fork(client.journal, parent, new := new_id(), parent.request.options)
+        *_, state = client.follow(new)
+        assert (client.report(state).all_well, len(state.executions), bool(state.signature)) == (True, 2, True), at

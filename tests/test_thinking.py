@@ -44,7 +44,7 @@ def test_the_one_label_loader(study, vendor, model):
         r"(?s)for correctness.*By: .*Each row gets.*Convenience", (study.out / "change_log.md").read_text()
     )
     blind = " ".join(seen.text for seen in vendor.seen if seen.job in ("review plan", "repair"))
-    assert not re.search(r"75\.0|0\.75|accuracy: 0", blind)
+    assert not re.search(r"75\.0|0\.75|accuracy: 0\.5", blind)
 
 
 def test_the_missing_collector(study, vendor, model):

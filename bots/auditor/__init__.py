@@ -36,13 +36,15 @@ def take_turn(turn: Turn) -> Audited:
         f"{number} {result}" for result, number in Counter(each.result for each in audits.values()).items()
     )
     following = Handoff(to="distiller", step="distil", note="Write the guide from the log.")
+    guests = [Handoff(to=role, step="inspect", note="The audit is done.") for role in state.request.options.also]
+    following = following.model_copy(update={"waits": bool(guests)})
     if state.unanswered or len(state.changes) > state.adopted[1]:
-        following = Handoff(to=USER, step="answer", note="Only an answer can take the run further.")
+        guests, following = [], Handoff(to=USER, step="answer", note="Only an answer can take the run further.")
     return Audited(
         audits=audits,
         summary=(f"Audited the tasks: {results}." if audits else "No value to audit.") + (f" {lack}" if lack else ""),
         outage=lack.outage if lack else None,
-        handoffs=() if state.request.original else (following,),
+        handoffs=() if state.request.original else (*guests, following),
     )
 
 

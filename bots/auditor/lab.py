@@ -139,7 +139,8 @@ class Subject:
         """The output before the value, on its line."""
         place = self.first.places[0]
         lines = self.lab.printed.get(place.file.partition("/")[2], "").split("\n")
-        return "".join(lines[place.line - 1 : place.line]).rpartition("\r")[2].rpartition(place.text)[0]
+        line = "".join(lines[place.line - 1 : place.line]).rpartition("\r")[2]
+        return line[: max(place.start_in(line), 0)]
 
     @cached_property
     def slice(self) -> Slice | None:

@@ -21,6 +21,10 @@ from bots.common.files import facts
 
 DUMP = 40
 """A list longer than this is a dump of someone's machine."""
+STATED = re.compile(
+    r"([A-Za-z][\w-]*?)[ :(]*(?:version )?([<>=≥]*) ?v?(\d+\.\d+(?:\.\d+)?(?:, ?<=?\d[\d.]*\d)?)"
+    r"(\+| or (?:later|higher|newer|above))?"
+)
 
 
 @dataclass
@@ -203,10 +207,7 @@ def readme(found: Declared, code: Code, path: str) -> None:
     known = facts("bots.common", "modules")
     names = {"python", *facts(__package__, "packages")["renamed"], *known["same"], *known["renamed"].values()}
     prose = re.sub(r"[*`]|\]\([^)]*\)|\[", "", code.text(path)[:500_000])
-    stated = re.findall(
-        r"([A-Za-z][\w-]*?)[ :(]*(?:version )?([<>=≥]*) ?v?(\d+\.\d+(?:\.\d+)?(?:, ?<=?\d[\d.]*\d)?)(\+| or (?:later|higher|newer|above))?",
-        prose,
-    )
+    stated = STATED.findall(prose)
     versions = (
         f"{name}{'>=' if later else sign or '='}{version}"
         for name, sign, version, later in stated

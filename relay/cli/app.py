@@ -1,5 +1,6 @@
 """The application, and the arguments that several commands share."""
 
+import re
 from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -84,6 +85,8 @@ def options_from(base: "Options | None" = None, **given: Any) -> "Options":
             raise BadInput(
                 f"Write --model NAME or --model ROLE=NAME, with one of the roles {', '.join(THINKING_ROLES)}."
             )
+    if not all(re.fullmatch(r"[A-Za-z0-9][\w-]{0,79}", role, re.ASCII) for role in given.get("also", ())):
+        raise BadInput("--also takes a role's name.")
     if "sandbox" in given:
         given["sandbox"] = given["sandbox"].value
     return Options.model_validate((base or Options()).model_dump() | given)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
 from typer import Argument, Option
 
 from relay.cli.app import Jobs, Json, Out, Run, app, connect
@@ -19,6 +20,25 @@ def take(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or emp
     with connect() as client:
         taking.take(client.journal, client.journal.state(client.journal.find(run)), out.resolve())
     print(f"Start with {out / taking.BRIEF}. When you are done: relay give {out} -m REASON")
+
+
+@app.command("try")
+def try_(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder from `relay take`.")],
+    experiment: Annotated[
+        str | None, Argument(metavar="[EXPERIMENT]", help="By default, the first that is stuck.")
+    ] = None,
+    timeout: Annotated[float, Option(min=1, metavar="SECONDS", help="When to stop it.")] = 600,
+) -> None:
+    """Run a taken folder's experiment in the sandbox, unscored, and show the end of its output."""
+    from relay.baton.giving import taken_state
+    from relay.baton.trying import ending, try_out
+    from relay.text import CONTROL
+
+    with connect() as client:
+        result = try_out(taken_state(client.journal, folder), folder.resolve(), experiment, timeout, client.settings)
+    print(CONTROL.sub("", result.tail[-8000:]), ending(result), sep="\n")
+    raise typer.Exit(not result.ok)
 
 
 @app.command()

@@ -9,10 +9,14 @@ import typer
 from typer import Argument, Option
 
 from relay.cli.app import (
+    Budget,
     Jobs,
     Json,
+    Models,
+    Timeout,
     app,
     connect,
+    options_from,
 )
 from relay.errors import BadInput
 
@@ -46,6 +50,32 @@ def view(
 
     with connect() as client, suppress(KeyboardInterrupt):
         serve(client, host, port)
+
+
+@app.command()
+def chat(
+    platform: Annotated[str, Argument(metavar="slack|matrix")],
+    model: Models = None,
+    budget_usd: Budget = None,
+    timeout: Timeout = None,
+    jobs: Annotated[int, Option(min=1, metavar="N", help="Runs at once, with the embedded store.")] = 2,
+) -> None:
+    """Let a team start and follow runs from its chat."""
+    from relay.chat.launching import bridge_for
+
+    options = options_from(models=model, budget_usd=budget_usd, timeout=timeout)
+    with connect() as client, suppress(KeyboardInterrupt):
+        client.check(options, None)
+        bridge_for(platform, client, options, jobs).serve()
+
+
+@app.command()
+def mcp() -> None:
+    """Serve the relay's tools to an MCP client, on standard input and output."""
+    from relay.mcp import serve
+
+    with connect() as client, suppress(KeyboardInterrupt):
+        serve(client)
 
 
 @app.command()

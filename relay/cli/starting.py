@@ -55,6 +55,9 @@ def run(
     ask: Annotated[
         bool, Option("--ask", help="Wait for an answer where a task would be blocked for want of one.")
     ] = False,
+    also: Annotated[
+        list[str] | None, Option(metavar="ROLE", help="Another package's bot, to follow the audit.")
+    ] = None,
     detach: Detach = False,
     as_json: Json = False,
 ) -> None:
@@ -74,6 +77,7 @@ def run(
         budget_usd=budget_usd,
         method=method,
         ask=ask,
+        also=also,
     )
     with connect() as client:
         started = client.submit(source, options, tasks=tasks, paper=paper, data=data, ref=ref, out=out)

@@ -49,6 +49,7 @@ class Hit(NamedTuple):
     line: int
     text: str
     percent: bool
+    column: int | None = None
 
 
 def plain(content: bytes) -> str:
@@ -103,7 +104,9 @@ def matches(pattern: str, after: str | None, name: str, output: Output) -> Itera
     for match in found:
         begin, end = match.span(wanted.groups)
         line, counted = line + text.count("\n", counted, start + begin), start + begin
-        yield hit(name, line, flat[begin:end], flat[end : end + 3])
+        spaces = len(flat[begin:end]) - len(flat[begin:end].lstrip())
+        column = begin + spaces - flat.rfind("\n", 0, begin + spaces) - 1
+        yield hit(name, line, flat[begin:end], flat[end : end + 3])._replace(column=column)
 
 
 def hit(name: str, line: int, text: str, rest: str = "") -> Hit:

@@ -13,6 +13,7 @@ from relay.viewer.texts import Excerpt, excerpt
 class Sighting(NamedTuple):
     number: int
     """The execution's, in the run."""
+    task: str
     run: Execution
     observation: Observation
 
@@ -32,7 +33,7 @@ def sightings(state: State) -> dict[str, list[Sighting]]:
     found: dict[str, list[Sighting]] = {task: [] for task in state.tasks}
     for run in (run for runs in state.scored().values() for run in runs):
         for task, observation in run.observations.items():
-            found.setdefault(task, []).append(Sighting(numbers[id(run)], run, observation))
+            found.setdefault(task, []).append(Sighting(numbers[id(run)], task, run, observation))
     return found
 
 
@@ -41,9 +42,7 @@ def chain(state: State, blobs: Blobs, task: TaskReport, seen: list[Sighting]) ->
     for each in seen[:1]:
         place = each.observation.places[0]
         first = max(place.line - 3, 1)
-        lines = excerpt(
-            Tree.load(blobs, each.run.evidence), place.file, first, place.line - first + 3, (place.line, place.text)
-        )
+        lines = excerpt(Tree.load(blobs, each.run.evidence), place.file, first, place.line - first + 3, place)
     runs = [(number, run) for number, run in enumerate(state.executions) if run.experiment == task.experiment]
     return Chain(
         task,

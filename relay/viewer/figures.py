@@ -63,7 +63,7 @@ class Span(NamedTuple):
 
 def spans(events: Sequence[ev.Event]) -> list[Span]:
     claims = {event.id: event for event in events if event.type == ev.TurnClaimed.type}
-    within = (ev.TurnClaimed.type, ev.ModelCalled.type, ev.Probed.type, "relay.chat.posted.v1")
+    within = (ev.TurnClaimed.type, ev.ModelCalled.type, ev.Probed.type, ev.ChatPosted.type)
     ends = [event for event in events if event.type not in within]
     over = {event.cause for event in ends} | {claim.data.get("replaces") for claim in claims.values()}
     found = []

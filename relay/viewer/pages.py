@@ -2,14 +2,14 @@
 
 import json
 import tempfile
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from relay import events as ev
 from relay.artifact import assembled, write_zip
-from relay.records import Execution
+from relay.records import Execution, Place
 from relay.telling import gist
 from relay.trees import Tree
 from relay.viewer.api import Intact, Page, View, opened
@@ -66,36 +66,24 @@ def absent(view: RunView, what: str) -> str:
     return page("absent", view, what=what)
 
 
-def text_of(tree: Tree, path: str, line: int | None, start: int | None, value: str = "") -> dict[str, Any]:
+def text_of(tree: Tree, path: str, line: int | None, start: int | None, place: Place | None = None) -> dict[str, Any]:
     first = start or max((line or 1) - 40, 1)
     return {
         "path": path,
         "line": line,
         "first": first,
         "size": LINES,
-        "text": excerpt(tree, path, first, LINES, (line or 0, value)),
+        "text": excerpt(tree, path, first, LINES, place),
     }
 
 
 @router.get("/runs/{run}/executions/{number}")
-def execution(view: View, number: int, file: str = "", line: Line = None, start: Line = None) -> str:
-    return show_execution(view, "executions", view.state.executions, number, file, line, start)
-
-
 @router.get("/runs/{run}/probes/{number}")
-def probe(view: View, number: int, file: str = "", line: Line = None, start: Line = None) -> str:
-    return show_execution(view, "probes", view.state.probes, number, file, line, start)
-
-
-def show_execution(
-    view: RunView,
-    kind: Literal["executions", "probes"],
-    runs: tuple[Execution, ...],
-    number: int,
-    file: str,
-    line: int | None,
-    start: int | None,
+def execution(
+    request: Request, view: View, number: int, file: str = "", task: str = "", line: Line = None, start: Line = None
 ) -> str:
+    kind = request.url.path.split("/")[-2]
+    runs = view.state.probes if kind == "probes" else view.state.executions
     if not 0 <= number < len(runs):
         return absent(view, "This execution")
     run, evidence = runs[number], view.tree(runs[number].evidence)
@@ -103,9 +91,9 @@ def show_execution(
     path = file or next((each for each in usual if each in evidence), "")
     if file and file not in evidence.files:
         raise HTTPException(404, "That execution's evidence has no such file.")
-    places = (place for each in run.observations.values() for place in each.places)
-    value = next((place.text for place in places if (place.file, place.line) == (path, line)), "")
-    shown = text_of(evidence, path, line, start, value) if path else None
+    places = (place for name, each in run.observations.items() for place in each.places if task in ("", name))
+    place = next((place for place in places if (place.file, place.line) == (path, line)), None)
+    shown = text_of(evidence, path, line, start, place) if path else None
     return page("execution", view, run=run, home=f"/{kind}/{number}", files=evidence.files[:LISTED], shown=shown)
 
 

@@ -10,6 +10,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_for_filename
 from pygments.util import ClassNotFound
 
+from relay.records import Place
 from relay.text import CONTROL
 from relay.trees import Tree
 
@@ -22,7 +23,7 @@ class Excerpt(NamedTuple):
     is_binary: bool
 
 
-def excerpt(tree: Tree, path: str, first: int, count: int, marked: tuple[int, str] = (0, "")) -> Excerpt:
+def excerpt(tree: Tree, path: str, first: int, count: int, marked: Place | None = None) -> Excerpt:
     """Some lines of a file of any size, in little memory. The whole is read, which checks it against its hash."""
     first, seen, kept, binary, last = max(first, 1), 1, dict[int, bytes](), None, b"\n"
     for chunk in tree.chunks(path):
@@ -36,9 +37,8 @@ def excerpt(tree: Tree, path: str, first: int, count: int, marked: tuple[int, st
     total = seen - (last == b"\n")
     texts = {number: shown(line) for number, line in kept.items() if number <= total and not binary}
     lines = coloured(tree, path, texts) or {number: escape(text) for number, text in texts.items()}
-    if marked[1] and marked[1] in texts.get(marked[0], ""):
-        before, value, after = texts[marked[0]].rpartition(marked[1])
-        lines[marked[0]] = Markup("{}<mark>{}</mark>{}").format(before, value, after)
+    if marked and (at := marked.start_in(text := texts.get(marked.line, ""))) >= 0:
+        lines[marked.line] = Markup("{}<mark>{}</mark>{}").format(text[:at], marked.text, text[at + len(marked.text) :])
     return Excerpt(list(lines.items()), total, bool(binary))
 
 

@@ -1,0 +1,67 @@
+"""What the bridge needs of a chat platform, and who may use it."""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, NamedTuple, Protocol
+
+from pydantic import field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from relay.records import Thread
+
+Names = Annotated[list[str], NoDecode]
+LONGEST = 3500
+"""Characters in one message. Slack refuses to edit a longer one."""
+CATCH_UP = 200
+"""The latest messages of each room that are read again on starting."""
+
+
+class ChatSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RELAY_CHAT_", env_ignore_empty=True)
+
+    users: Names = []
+    rooms: Names = []
+    hosts: Names = ["github.com", "gitlab.com", "codeberg.org", "raw.githubusercontent.com", "arxiv.org"]
+    viewer_url: str = ""
+    upload_bytes: int = 50 * 10**6
+
+    @field_validator("users", "rooms", "hosts", mode="before")
+    @classmethod
+    def listed(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+class Attachment(NamedTuple):
+    name: str
+    size: int
+    fetch: Callable[[], bytes]
+
+
+class Message(NamedTuple):
+    id: str
+    thread: Thread
+    """Its own, or the one that a reply to it would start."""
+    author: str
+    text: str
+    """Plain, and without the mention."""
+    mentions_us: bool
+    attachments: tuple[Attachment, ...] = ()
+
+
+class Platform(Protocol):
+    name: str
+    posted: dict[str, str]
+    """The ids of our own recent messages, by key, as the platform's history has them."""
+
+    def messages(self) -> Iterator[Message | None]:
+        """The recent ones, then a none, then new ones for ever. Any may come twice."""
+
+    def post(self, thread: Thread, key: str, text: str) -> str:
+        """As plain text that can ping nobody. Returns its id."""
+
+    def edit(self, thread: Thread, message: str, text: str) -> None: ...
+
+    def upload(self, thread: Thread, key: str, name: str, content: bytes) -> str: ...
+
+
+class Unsent(Exception):
+    """The platform did not take it. The bridge tries again later."""
