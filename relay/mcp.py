@@ -20,7 +20,8 @@ from relay.report import Report
 from relay.state import State
 from relay.trees import Tree
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 WAIT, PAGE = 45, 20_000
 INSTRUCTIONS = """ReproRelay reruns a paper's repository and judges its published numbers. Call start_run, then get_run
 until the status is no longer `running`. If a task is blocked: read_brief, take, edit the folder's files, try_fix, give.

@@ -24,7 +24,7 @@ def taken(relay):
 
 def test_a_blocked_run_is_mended_by_hand(relay, taken):
     brief = (taken / "HANDOFF.md").read_text()
-    assert all(part in brief for part in ("NameError", "bash experiments/run_main.sh smoke", "relay give . -m"))
+    assert all(part in brief for part in ("NameError", "relay try . main", "relay give . -m"))
     guide = (taken / "reproduction_guideline.md").read_text()
     write(
         taken,

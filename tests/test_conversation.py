@@ -86,7 +86,7 @@ def test_an_unknown_price_is_unknown_until_it_is_given(relay, vendor):
         vendor.script["repair"], relay.env["RELAY_PRICES"], relay.out = [MEND], prices, relay.folder / f"out{cost}"
         relay.run(CRASHING, TASK, options=("--repeats", 1, "--model", "repairer=local-7b"))
         assert relay.report["cost_usd"] == cost
-        assert ("unknown" in relay("show", relay.report["run"]).stdout) == (cost is None)
+        assert ("cost unknown" in relay("show", relay.report["run"]).stdout) == (cost is None)
 
 
 def test_a_role_may_have_the_other_vendor(relay, vendor):

@@ -27,6 +27,9 @@ BUILD_TOOLS = date(2019, 6, 1)
 """An older setuptools cannot build for uv."""
 
 
+STUCK = "Resolving did not end, so some package's setup.py hangs"
+
+
 class Unresolved(Exception):
     """Holds what the resolver said."""
 
@@ -104,7 +107,7 @@ def run_resolver(turn: Turn, argv: list[str], files: dict[str, str], env: Mount 
         job = Job(
             ["bash", "-c", *argv],
             folder,
-            turn.settings.build_seconds,
+            turn.settings.build_seconds / 12,  # some old setup.py files never end
             [uv, *filter(None, [env])],
             variables,
             network=True,
@@ -112,7 +115,7 @@ def run_resolver(turn: Turn, argv: list[str], files: dict[str, str], env: Mount 
         ran = sandbox.run(job, turn.stop, turn.say)
         if not ran.ok or (folder / result).is_symlink():
             check_machine(ran.tail.partition("[stderr]")[0])
-            raise Unresolved(ran.tail)
+            raise Unresolved(ran.tail if ran.ending == "exited" else STUCK)
         return (folder / result).read_text()
 
 

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 from bots.builder.recipe import FACTS, Needs, changed, pin_of, without
 from bots.builder.requirements import name_of
-from bots.builder.resolvers import Unresolved
+from bots.builder.resolvers import STUCK, Unresolved
 from bots.builder.setup import build
 from bots.common.installing import SetupFailed
 from relay.bot import Turn
@@ -122,7 +122,7 @@ def remedies(needs: Needs, recipe: Recipe, error: str, tried: list[Recipe]) -> l
         " ".join(error.split()),
     )
     later = min(recipe.as_of + timedelta(days=365), date.today())
-    if first_upload and later - tried[0].as_of <= timedelta(days=3 * 365):
+    if (first_upload or STUCK in error) and later - tried[0].as_of <= timedelta(days=3 * 365):
         found.append(
             changed(recipe, f"The date was moved to {later}: {why}.", as_of=later, python=needs.pythons(later)[0])
         )
