@@ -2,21 +2,17 @@
 
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
-from relay.blobs import Blobs, digest_of
 from relay.chain import sha256
 from relay.errors import BadInput
 from relay.journal import Journal
-from relay.records import Execution
+from relay.layout import ATTESTATION, LOG, assembled
 from relay.scratch import remove
 from relay.state import State
 from relay.trees import Tree
-
-LOG = "provenance/events.jsonl"
-ATTESTATION = "provenance/attestation.json"
 
 
 def check_free(out: Path) -> None:
@@ -25,42 +21,6 @@ def check_free(out: Path) -> None:
     nearest = next(parent for parent in out.parents if parent.exists())
     if not nearest.is_dir():
         raise BadInput(f"{out} cannot be made, because {nearest} is a file. Give --out another folder.")
-
-
-def listing_path(ref: str) -> str:
-    return f"provenance/trees/{digest_of(ref)}.json"
-
-
-def evidence_homes(state: State) -> Iterator[tuple[str, Execution]]:
-    """Every scored run and probe, and for an experiment that has none, its last try."""
-    current = {id(run) for runs in state.scored().values() for run in runs}
-    last = {run.experiment: run for run in state.executions}
-    for number, run in enumerate(state.executions):
-        if run.purpose == "scored":
-            folder = f"run{run.repetition}" if id(run) in current else f"earlier{number}"
-            yield f"provenance/evidence/{run.experiment}/{folder}/", run
-        elif run is last[run.experiment]:
-            yield f"provenance/evidence/{run.experiment}/unscored/", run
-    for number, run in enumerate(state.probes):
-        yield f"provenance/evidence/{run.experiment}/probe{number}/", run
-
-
-def parts(state: State) -> Iterator[tuple[str, str]]:
-    """Each tree that an event names, with the folder where it stands in an artifact."""
-    yield "src/", state.code
-    yield from (
-        ("", ref)
-        for ref in (state.environment and state.environment.tree, state.plan and state.plan.tree, state.guide)
-        if isinstance(ref, str)
-    )
-    yield from ((home, run.evidence) for home, run in evidence_homes(state))
-
-
-def assembled(state: State, blobs: Blobs) -> Tree:
-    entries = {
-        home + path: entry for home, ref in parts(state) for path, entry in Tree.load(blobs, ref).entries.items()
-    }
-    return Tree(blobs, entries)
 
 
 def contents(journal: Journal, state: State) -> tuple[Tree, dict[str, bytes]]:

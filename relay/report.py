@@ -213,7 +213,7 @@ def cells(task: TaskReport) -> dict[str, str]:
     """A task's row in a table of verdicts, by column."""
     percent = "%" if task.unit == "%" else ""
     low, high = task.interval or (0, 0)
-    unknown = "*" if len(task.values) > 1 and not task.spread_known else ""
+    unknown = "*" if task.values and not task.spread_known else ""
     return {
         "Task": task.id,
         "Metric": task.metric,

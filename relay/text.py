@@ -2,16 +2,14 @@
 
 import re
 
-import charset_normalizer
-
 CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def decode(content: bytes) -> str:
-    """A file as an editor or a spreadsheet saved it; empty if it is not text."""
-    return str(
-        charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or ""
-    )
+    """A file as an editor or a spreadsheet saved it. A fixed order, since guessing by statistics garbles tables."""
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def one_line(text: str, limit: int = 300) -> str:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from relay import attestation
-from relay.artifact import ATTESTATION, LOG, listing_path, parts
 from relay.blobs import digest_of, file_digest
 from relay.chain import sha256, verify
 from relay.errors import BadInput, Corrupt
 from relay.evidence import observe, recorded_outputs
 from relay.fold import fold
+from relay.layout import ATTESTATION, LOG, listing_path, parts
 from relay.report import report
 from relay.state import State
 from relay.trees import Entry

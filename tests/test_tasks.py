@@ -3,6 +3,7 @@ import pytest
 from relay.errors import BadInput
 from relay.inputs.published import parse_published
 from relay.inputs.tasks import parse_tasks
+from relay.text import decode
 
 CLEAN = 'id,metric,published,seeds\ncora,test accuracy,81.5 ± 0.5 %,10\nérr,"error, mean",0.250,\n'
 
@@ -87,3 +88,8 @@ def test_a_file_as_people_save_it_gives_the_same_tasks(variant):
 def test_a_bad_file_gets_its_cause_named(content, message):
     with pytest.raises(BadInput, match=message):
         parsed(content)
+
+
+@pytest.mark.parametrize("text", ["a→b", "|-|-|\n|#|`…`|\n"])
+def test_utf8_full_of_punctuation_is_not_taken_for_another_encoding(text):
+    assert decode(text.encode()) == text

@@ -86,7 +86,7 @@ def inputs(subject: Subject) -> Iterator[Lead]:
     yield Lead(
         violation="copied",
         place=found.place if found else subject.lab.experiment.name,
-        detail="A measured value depends on the data.",
+        detail="The value might not depend on the data.",
         effect=fed.effect + why,
         disposition=disposition,
         probes=tuple(probe.name for probe in fed.probes),

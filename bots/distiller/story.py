@@ -77,7 +77,7 @@ class Story:
                     tasks=tasks,
                 )
             for departure in recipe.departures:
-                gap = "What the authors list could not be used as it stands."
+                gap = "The packages that the code asks for could not be used as they stand."
                 yield Ambiguity(type="environment", location=location, gap=gap, resolution=departure, tasks=tasks)
         for change in self.state.changes:
             if change.question:

@@ -14,7 +14,7 @@ from relay.models.conversation import NoAnswer
 from relay.models.tools import Done, Refused
 from relay.records import Execution, Request
 
-OPINION = "a model finds nothing amiss"
+OPINION = "a model's review"
 MAX_FINDINGS = 5
 
 

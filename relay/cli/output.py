@@ -42,8 +42,8 @@ def print_report(report: Report) -> None:
     if report.tasks:
         rows = [cells(task) for task in report.tasks]
         print_table(list(rows[0]), [list(row.values()) for row in rows])
-    if any(len(task.values) > 1 and not task.spread_known for task in report.tasks):
-        print("\n* Every repetition gave the same value, so the spread is unknown and the interval is the 1% floor.")
+    if any(task.values and not task.spread_known for task in report.tasks):
+        print("\n* There is one value, or all are equal: the spread is unknown, and the interval is the 1% floor.")
     for task in report.tasks:
         if task.reason:
             print(f"\n{one_line(task.id)}: {task.verdict}. {one_line(task.reason, 2000)}")

@@ -8,7 +8,8 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from relay import events as ev
-from relay.artifact import assembled, write_zip
+from relay.artifact import write_zip
+from relay.layout import assembled
 from relay.records import Execution, Place
 from relay.telling import gist
 from relay.trees import Tree
