@@ -69,6 +69,7 @@ def test_launchers_rules_and_packages_go_to_their_owners(relay, taken):
     assert relay.json("give", taken, "-m", "x", "--out", "again")["tasks"][0]["verdict"] == "reproduced"
     assert "python -O run.py" in (relay.folder / "again/experiments/run_main.sh").read_text()
     assert "six==1.16.0" in (relay.folder / "again/setup/requirements.lock").read_text()
+    assert "pattern of main is now" in (relay.folder / "again/change_log.md").read_text()
     assert (
         json.loads((relay.folder / "again/experiments/plan.json").read_text())["main"]["rules"]["main"]["pattern"]
         == "accuracy: (.*)"

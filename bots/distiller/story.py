@@ -109,7 +109,11 @@ class Story:
         for run in self.state.executions:
             if not run.failure or (run.failure.message in mended and run is not last[run.experiment]):
                 continue
-            if run is last[run.experiment]:
+            if run.experiment not in self.state.experiments:
+                yield Pitfall(
+                    run.failure.message, f"It comes from {run.experiment}, an earlier plan.", "Use the launchers."
+                )
+            elif run is last[run.experiment]:
                 yield Pitfall(
                     run.failure.message,
                     f"Not settled; it stops {run.experiment}.",

@@ -83,7 +83,7 @@ class Chooser:
         named = re.match(r"(?:python[\d.]*|Rscript|bash|sh|notebook)\s+(?:-u\s+)?([\w./-]+\.\w+)", command)
         if named and (script := self.code.locate(named[1], ".")):
             workdir = script.removesuffix(posixpath.normpath(named[1])).rstrip("/") or "."
-        return Choice(command, workdir, "the tasks file")
+        return Choice(command, workdir, "the task as it was given")
 
     def adapted(self, candidate: Candidate, task: Task) -> Candidate:
         return datasets.adapted(candidate, task, self.options(candidate.script), self.offered, self.code)
