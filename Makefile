@@ -8,7 +8,9 @@ demo: .venv/installed
 	$(BIN)/relay run examples/wine/study --tasks examples/wine/tasks.toml --as-of 2019-06-01 \
 	  --out "$$(mktemp -d wine-artifact-XXXX)"
 
+# Compiled first: the tests start about a thousand processes, and Python may be set to keep no bytecode.
 test: system-packages lint
+	$(BIN)/python -m compileall -q relay bots
 	$(BIN)/pytest -n auto --dist worksteal
 
 test-live: system-packages .venv/installed-dev

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -27,6 +28,8 @@ def isolated(tmp_path_factory):
     for name in [name for name in os.environ if name.startswith("RELAY_")]:
         del os.environ[name]
     os.environ.update(RELAY_CACHE=str(CACHE), RELAY_HOME=str(tmp_path_factory.mktemp("home")))
+    # A suite that is started in the background ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -79,9 +79,14 @@ def test_a_fork_at_every_handoff_finishes(study):
     run = client.submit(str(WINE[0]), Options(repeats=1, as_of="2019-06-01"), tasks=WINE[2], out=study.out)
     client.wait(run)
     moments = [link.event.seq for link in client.journal.links(run) if link.event.data.get("handoffs")][:-1]
+    executions = len(client.journal.state_at(run, None).executions)
     assert len(moments) > 12
     for at in moments:
         parent = client.journal.state_at(run, at)
         fork(client.journal, parent, new := new_id(), parent.request.options)
         *_, state = client.follow(new)
-        assert (client.report(state).all_well, len(state.executions), bool(state.signature)) == (True, 2, True), at
+        assert (client.report(state).all_well, len(state.executions), bool(state.signature)) == (
+            True,
+            executions,
+            True,
+        ), at

@@ -13,7 +13,7 @@ from relay.settings import Settings
 
 DECOYS = """import json
 for name, right in (("train", 34), ("validation", 30), ("test", 27), ("baseline test", 20)):
-    print(name, "accuracy:", right / 40)
+    print(name, "accuracy:", sum(n < right for n in range(40)) / 40)
 json.dump({"test": {"loss": sum(n < 17 for n in range(20)) / 20}}, open("scores.json", "w"))
 """
 SEEDED = (

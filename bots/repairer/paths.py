@@ -50,13 +50,15 @@ def authors_path(case: Case) -> Remedy | None:
 
 
 def replace_start(case: Case, parts: list[str], found: str, start: int, is_data: bool) -> Remedy | None:
+    by_name = start == len(parts) - 1 and found != parts[-1]
+    start = max(start, 1 if parts[0] else 2)  # the root alone, as in a capsule's /data, is too little to replace
     base = found.removesuffix("/".join(parts[start:])).rstrip("/")
     # The code may name the whole folder, or join it from pieces of which only the first is absolute.
     here = "given-data" if is_data else posixpath.relpath(base or ".", case.workdir)
     edits = replaced(case, parts[:start], posixpath.join(here, base).rstrip("/") if is_data else here)
     if not edits:
         return None
-    only_name = base and start == len(parts) - 1 and not is_data
+    only_name = base and by_name and not is_data
     return Remedy(
         f"`{'/'.join(parts[:start])}` is on the author's machine; "
         f"`{found}` is the same file in the {'data folder' if is_data else 'repository'}.",

@@ -79,7 +79,16 @@ async def interpreter() -> None:
     else:
         print(f"The interpreter was locked for {lock['platform']}; taking the nearest build for this machine.")
         records = await rattler.solve(["conda-forge"], lock["specs"], virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, PREFIX, cache_dir=CACHE / "conda", execute_link_scripts=False, show_progress=False)
+    # The path is pasted into Python's own source, where a quote breaks it. Python finds its true home by itself.
+    pasted = re.sub(r"""['"\\]""", "_", str(PREFIX))
+    await rattler.install(
+        records,
+        PREFIX,
+        cache_dir=CACHE / "conda",
+        execute_link_scripts=False,
+        show_progress=False,
+        alternative_target_prefix=pasted,
+    )
 
 
 def install(requirements: str, *options: str) -> bool:
