@@ -4,6 +4,8 @@ import json
 
 import pytest
 from helpers import code_of, started
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from bots.builder.recipe import Needs
 from relay import events as ev
@@ -71,9 +73,15 @@ def test_only_the_imports_that_the_entry_point_reaches_count(tmp_path):
         ({}, "2018-01-01", "3.6"),
         ({}, "2023-09-01", "3.11"),
         ({"README.md": "Needs Python 3.7."}, "2023-09-01", "3.7"),
+        ({"README.md": "Needs Python 2.7 or 3.6."}, "2018-06-01", "3.6"),
         ({".python-version": "3.9.1"}, "2023-09-01", "3.9"),
         ({"main.py": "print 'hello'"}, "2023-09-01", "2.7"),
     ],
 )
 def test_the_interpreter_is_the_authors_or_the_days(tmp_path, files, day, python):
     assert recipe(tmp_path, files, day).python == python
+
+
+def test_a_range_in_the_readme_is_kept_whole(tmp_path):
+    found = recipe(tmp_path, {"README.md": "It needs:\n```\nnumpy>=1.6,<2.0\n```"})
+    assert [Requirement(pin).specifier for pin in found.pins] == [SpecifierSet(">=1.6,<2.0")]

@@ -84,6 +84,7 @@ def test_a_seed_is_passed_unless_the_command_fixes_it(tmp_path):
         ("Test accuracy:\n0.75", "test accuracy", None),
         ("== plain ==\nAccuracy: 0.9\n== fair ==\nAccuracy: 0.75\n== other ==\nAccuracy: 0.8", "fair accuracy", None),
         ("{'fdr': 0.1, 'tpr': 0.75, 'shd': 3}", "TPR", None),
+        ("Test ROC score: 0.75\nTest AP score: 0.8", "test AUC", None),
         ("test acc tensor([0.75])", "test accuracy", None),
         ("test acc np.float64(0.75)", "test accuracy", None),
         ("│ model │ loss │ F1 │\n├───┼───┼───┤\n│ SVM │ 0.3 │ 0.6 │\n│ GCN │ 0.2 │ 0.75 │", "F1 of GCN", None),
