@@ -4,6 +4,8 @@ import hashlib
 import io
 import os
 import tempfile
+import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import IO
 
@@ -65,3 +67,13 @@ class Blobs:
         if sha256(content) != digest_of(ref):
             raise spoiled(ref)
         return content
+
+    def prune(self, keep: Collection[str], age: float, dry_run: bool = False) -> int:
+        """Remove all that is not kept and was last put `age` seconds ago or more. Returns the bytes freed."""
+        freed = 0
+        for path in self.folder.glob("*"):
+            if path.name not in keep and path.is_file() and time.time() - (status := path.stat()).st_mtime >= age:
+                freed += status.st_size
+                if not dry_run:
+                    path.unlink()
+        return freed

@@ -1,7 +1,9 @@
 """What a bot is: a function from a turn to its outcome, registered under `relay.bots` with its role as the name."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
 from threading import Event
@@ -11,6 +13,7 @@ from relay.blobs import Blobs
 from relay.errors import BadInput
 from relay.events import Handoff, ModelCalled, Outcome, Probed
 from relay.records import Call
+from relay.scratch import scratch
 from relay.settings import Settings
 from relay.state import State
 from relay.trees import Tree
@@ -27,8 +30,8 @@ class Turn:
     handoff: Handoff
     blobs: Blobs
     settings: Settings
-    scratch: Path
-    """An empty folder, removed when the turn ends."""
+    held: ExitStack
+    """What is entered here is left when the turn ends."""
     stop: Event
     """Set when the turn's outcome is no longer wanted."""
     say: Callable[[str], None]
@@ -39,6 +42,11 @@ class Turn:
     """The log so far. It holds the published values, so a blind role gets none of it."""
     calls: list[Call] = field(default_factory=list)
     """The model calls made in this turn, which `state` is too old to have."""
+
+    @cached_property
+    def scratch(self) -> Path:
+        """An empty folder, removed when the turn ends."""
+        return self.held.enter_context(scratch(self.settings.cache))
 
     def tree(self, ref: str | None = None) -> Tree:
         return Tree.load(self.blobs, ref)

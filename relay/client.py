@@ -4,11 +4,14 @@ import os
 import uuid
 from collections.abc import Generator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
+from threading import Event
 from time import sleep
 
 from relay import events as ev
+from relay import hardware, telemetry
 from relay.artifact import check_free, holds, write_artifact
 from relay.bot import load_bots
 from relay.errors import BadInput
@@ -24,7 +27,7 @@ from relay.settings import Settings, load
 from relay.state import State
 from relay.store import open_store
 from relay.trees import Tree
-from relay.worker import Worker
+from relay.worker import Presence, Worker
 
 MAX_TASKS_FILE = 20 << 20
 FREEZE = ev.Handoff(to="intake", step="freeze", note="The inputs are stored. Freeze the tasks.")
@@ -35,6 +38,7 @@ class Client:
         self.settings = settings or load()
         self.store = open_store(self.settings)
         self.journal = Journal(self.store)
+        telemetry.watch("nats" if self.settings.nats_url else "relay", self.store.waiting)
 
     def __enter__(self) -> "Client":
         return self
@@ -100,7 +104,9 @@ class Client:
         from relay.reproduction import start_from
 
         self.check(options, out)
-        return self.begin(start_from(artifact.resolve(), options, data, key, self.store.blobs), out)
+        started = start_from(artifact.resolve(), options, data, key, self.store.blobs)
+        self.check(started.options, out)  # the artifact may need a GPU
+        return self.begin(started, out)
 
     def begin(self, started: ev.RunStarted, out: Path | None, run: str | None = None) -> str:
         run = run or new_id()
@@ -115,6 +121,7 @@ class Client:
         if not self.settings.nats_url:  # otherwise it is the bots' machines that need these
             open_sandbox(options.sandbox, self.settings)
             load_bots(options.also)
+            check_gpus(options)
         self.check_keys(options)
 
     def check_keys(self, options: Options) -> None:
@@ -147,14 +154,21 @@ class Client:
 
     def follow(self, run: str, jobs: int = 1) -> Generator[State, None, None]:
         """The run's state, ten times a second until it ends or waits. With the embedded store, this hosts the bots."""
+        if self.settings.nats_url:
+            self.store.wait_out(Event())
+            while (state := self.journal.state(run)).status == "running":
+                yield state
+                sleep(0.1)
+            yield state
+            return
+        if (state := self.journal.state(run)).status == "running":
+            check_gpus(state.request.options)
         worker = Worker(self.journal, load_bots(), self.settings, run)
         with ThreadPoolExecutor(jobs) as pool:
-            threads = [] if self.settings.nats_url else [pool.submit(worker.serve) for _ in range(jobs)]
+            threads = [pool.submit(worker.serve) for _ in range(jobs)]
             try:
                 while (state := self.journal.state(run)).status == "running":
                     yield state
-                    if not threads:
-                        sleep(0.1)
                     for ended in wait(threads, 0.1, FIRST_EXCEPTION).done:
                         ended.result()
                 yield state
@@ -166,6 +180,14 @@ class Client:
         for _ in self.follow(run, jobs):
             pass
         return self.deliver(run)
+
+    def workers(self) -> list[Presence]:
+        """Those that answer now."""
+        found = []
+        for answer in self.store.workers():
+            with suppress(ValueError):  # from a bot of someone else's making
+                found.append(Presence.model_validate_json(answer))
+        return sorted(found, key=lambda each: (each.roles, each.host))
 
     def change(self, run: str, change: Change, basis: int | None = None) -> State:
         if self.journal.state(run).request.original:
@@ -205,6 +227,14 @@ class Client:
     def noted_out(self, run: str) -> Path | None:
         note = self.settings.home / "out" / run
         return Path(note.read_text(errors="surrogateescape")) if note.is_file() else None
+
+
+def check_gpus(options: Options) -> None:
+    if options.gpus and not hardware.gpus():
+        raise BadInput(
+            "This run needs a GPU, and `nvidia-smi` shows none here. Use a machine that has one, "
+            "or set RELAY_NATS_URL and start a runner there."
+        )
 
 
 def new_id() -> str:

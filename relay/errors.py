@@ -23,6 +23,10 @@ class Corrupt(RelayError):
     status = 1
 
 
+class Stopped(Exception):
+    """The work was broken off because its result is no longer wanted."""
+
+
 DISK_FULL = "The disk is full. Nothing recorded is lost: free some space, then try again or use `relay resume`."
 
 

@@ -1,6 +1,7 @@
 """The fold: a run's state is a pure function of its events."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -9,6 +10,7 @@ from relay.chain import Link
 from relay.records import Block, Change, Question
 from relay.state import Open, State
 
+T = TypeVar("T")
 AMEND = ev.Handoff(to="intake", step="amend", note="Pass on what was brought to the run.")
 FIXED = {"id", "metric", "unit", "dataset", "where", "seeds", "statistic"}
 """What a task measures."""
@@ -24,18 +26,17 @@ def fold(state: State, link: Link) -> State:
         return step(state, link)
     except Rejected as error:
         fault = f"Event {link.event.seq} was rejected: {error}."
-        return replace(state, seq=link.event.seq, head=link.digest, faults=(*state.faults, fault))
+        return state.but(seq=link.event.seq, head=link.digest, faults=(*state.faults, fault))
 
 
 def step(state: State, link: Link) -> State:
     """Like `fold`, but raises `Rejected`, so that a writer finds out before it appends."""
     event = link.event
-    state = replace(state, seq=event.seq, head=link.digest)
-    turn = next((key for key, each in state.open.items() if each.claim and each.claim == event.cause), None)
+    turn = state.claims.get(event.cause or "")
     # A type from a later version or another bot is skipped, but the turn that it ends must still pass the baton.
     kind = ev.PAYLOADS.get(event.type, ev.TurnPassed if turn and "handoffs" in event.data else None)
     if kind is None:
-        return state
+        return state.but(seq=event.seq, head=link.digest)
     try:
         data = kind.model_validate(event.data)
     except ValidationError as error:
@@ -44,14 +45,20 @@ def step(state: State, link: Link) -> State:
         raise Rejected(f"only the {data.owner} may append {event.type}")
     if isinstance(data, ev.ChatPosted):
         posted = state.threads.get(data.thread.root, (None, {}))[1] | {data.key: data.message}
-        return replace(state, threads=state.threads | {data.thread.root: (data.thread, posted)})
-    revision, state = state.revision, replace(state, revision=event.seq)
+        return state.but(
+            seq=event.seq, head=link.digest, threads=state.threads | {data.thread.root: (data.thread, posted)}
+        )
+    revision, state = state.revision, state.but(seq=event.seq, head=link.digest, revision=event.seq)
 
     match data:
+        case ev.TurnClaimed():
+            return claimed(state, event, data)
+        case ev.Outcome():
+            pass
         case ev.RunStarted():
             if event.seq != 1:
                 raise Rejected("the run has started already")
-            return started(replace(state, began=event.time, open=opened(event, data.handoffs)), data)
+            return started(state.but(began=event.time, open=opened(event, data.handoffs)), data)
         case ev.RunChanged():
             if state.cancelled or (data.basis is not None and data.basis < revision):
                 raise Rejected("the run was cancelled" if state.cancelled else "the run has moved on since")
@@ -59,32 +66,32 @@ def step(state: State, link: Link) -> State:
         case ev.RunForked():
             start = state.request.model_copy(update={"options": data.options})
             released = {key: Open(each.handoff) for key, each in state.open.items()}
-            return replace(state, fork=data, start=start, began=event.time, open=released, threads={})
+            return state.but(fork=data, start=start, began=event.time, open=released, claims={}, threads={})
         case ev.RunCancelled():
             if not state.open:
                 raise Rejected(f"the run is {state.status}")
-            return replace(state, cancelled=True, open={})
-        case ev.TurnClaimed():
-            return claimed(state, event, data)
+            return state.but(cancelled=True, open={}, claims={})
 
     if turn is None or state.open[turn].handoff.to != event.source:
         raise Rejected("its author does not hold the turn")
     if isinstance(data, ev.TurnReleased):
         held = state.open[turn]
         errors = (*held.errors, data.reason) if data.traceback else held.errors
-        return replace(state, open=state.open | {turn: replace(held, claim=None, errors=errors)})
+        return state.but(
+            open=state.open | {turn: replace(held, claim=None, errors=errors)}, claims=without(state.claims, held.claim)
+        )
     if isinstance(data, ev.ModelCalled):
-        return replace(state, calls=(*state.calls, data.call))
+        return state.but(calls=(*state.calls, data.call))
     if isinstance(data, ev.Probed):
-        return replace(state, probes=(*state.probes, data.execution))
+        return state.but(probes=(*state.probes, data.execution))
     assert isinstance(data, ev.Outcome)
     served = state.open[turn].handoff.step == "write"  # the turn that takes up the oldest request
     state = changed(state, data)
-    after = replace(
-        state,
-        open={key: each for key, each in state.open.items() if key != turn} | opened(event, data.handoffs),
-        blocks={block.task: block for block in data.blocks} | state.blocks,
-        questions=asked(state, data.blocks),
+    after = state.but(
+        open=without(state.open, turn) | opened(event, data.handoffs),
+        claims=without(state.claims, event.cause),
+        blocks={block.task: block for block in data.blocks} | state.blocks if data.blocks else state.blocks,
+        questions=asked(state, data.blocks) if data.blocks else state.questions,
         ambiguities=state.ambiguities + data.ambiguities,
         requests=state.requests[served:] + data.requests,
         outages=(*state.outages, data.outage) if data.outage else state.outages,
@@ -93,13 +100,12 @@ def step(state: State, link: Link) -> State:
 
 
 def started(state: State, data: ev.RunStarted) -> State:
-    state = replace(
-        state, start=data, code=data.source.tree, threads={data.thread.root: (data.thread, {})} if data.thread else {}
+    state = state.but(
+        start=data, code=data.source.tree, threads={data.thread.root: (data.thread, {})} if data.thread else {}
     )
     if not (original := data.original):
         return state
-    return replace(
-        state,
+    return state.but(
         tasks={task.id: task for task in original.tasks},
         published=original.published,
         plan=ev.Planned(experiments=original.experiments, tree=original.launchers),
@@ -119,15 +125,15 @@ def brought(state: State, change: Change) -> State:
     if change.budget_usd is not None:
         options = options.model_copy(update={"budget_usd": change.budget_usd})
     start = start.model_copy(update={"options": options, "data": change.data or start.data})
-    return replace(state, start=start, changes=(*state.changes, change))
+    return state.but(start=start, changes=(*state.changes, change))
 
 
 def woken(state: State, event: ev.Event) -> State:
     """A change waits until no bot is at work."""
     if len(state.changes) == state.adopted[1] or state.status == "running":
         return state
-    return replace(
-        state, open=opened(event, (AMEND,)), seal=None, signature=None, adopted=(state.adopted[1], len(state.changes))
+    return state.but(
+        open=opened(event, (AMEND,)), seal=None, signature=None, adopted=(state.adopted[1], len(state.changes))
     )
 
 
@@ -147,30 +153,38 @@ def opened(event: ev.Event, handoffs: tuple[ev.Handoff, ...]) -> dict[str, Open]
 
 def claimed(state: State, event: ev.Event, data: ev.TurnClaimed) -> State:
     key = event.cause or ""
-    turn = state.ready.get(key)
+    turn = state.if_ready(key)
     if turn is None or turn.handoff.to != event.source:
         raise Rejected(f"no handoff {key} is ready for the {event.source}")
     if turn.claim != data.replaces:
         raise Rejected("another worker claimed the turn first")
-    return replace(state, open=state.open | {key: replace(turn, claim=event.id, deaths=turn.deaths + bool(turn.claim))})
+    held = Open(turn.handoff, event.id, turn.errors, turn.deaths + bool(turn.claim))
+    return state.but(open=state.open | {key: held}, claims=without(state.claims, turn.claim) | {event.id: key})
+
+
+def without(entries: dict[str, T], key: str | None) -> dict[str, T]:
+    rest = entries.copy()
+    rest.pop(key or "", None)
+    return rest
 
 
 def changed(state: State, data: ev.Outcome) -> State:
     """The change that an outcome makes to its owner's component."""
     match data:
+        case ev.TurnPassed():
+            pass
         case ev.TasksFrozen():
             if state.published or any(run.purpose == "scored" for run in state.executions):
                 raise Rejected("the tasks are frozen")
             tasks = {task.id: task for task in data.tasks}
-            return replace(state, tasks=tasks, published=data.published, licence=data.licence, outages=())
+            return state.but(tasks=tasks, published=data.published, licence=data.licence, outages=())
         case ev.TasksAmended():
             for task in data.tasks:
                 if task.id not in state.tasks or task.model_dump(include=FIXED) != state.tasks[task.id].model_dump(
                     include=FIXED
                 ):
                     raise Rejected("what a task measures is frozen")
-            return replace(
-                state,
+            return state.but(
                 tasks=state.tasks | {task.id: task for task in data.tasks},
                 amended=frozenset(task.id for task in data.tasks),
                 blocks={task: block for task, block in state.blocks.items() if task not in data.retried},
@@ -180,12 +194,12 @@ def changed(state: State, data: ev.Outcome) -> State:
         case ev.Planned():
             old, new = state.experiments, {each.name: each.command for each in data.experiments}
             kept = {name: run for name, run in state.discovered.items() if old[name].command == new.get(name)}
-            return replace(state, plan=data, discovered=kept, amended=frozenset())
+            return state.but(plan=data, discovered=kept, amended=frozenset())
         case ev.EnvironmentBuilt():
-            return replace(state, environments=(*state.environments, data.environment))
+            return state.but(environments=(*state.environments, data.environment))
         case ev.CodeRepaired():
             kept = {name: run for name, run in state.discovered.items() if data.repair.experiment not in (name, "")}
-            return replace(state, code=data.tree, repairs=(*state.repairs, data.repair), discovered=kept)
+            return state.but(code=data.tree, repairs=(*state.repairs, data.repair), discovered=kept)
         case ev.Executed(execution=run):
             if run.purpose == "probe" or (run.purpose != "scored" and run.observations):
                 raise Rejected("only a scored run has values")
@@ -195,21 +209,21 @@ def changed(state: State, data: ev.Outcome) -> State:
             ):
                 raise Rejected("that repetition is on record already")
             if run.purpose == "discovery" and not run.failure:
-                state = replace(state, discovered=state.discovered | {run.experiment: run})
+                state = state.but(discovered=state.discovered | {run.experiment: run})
             # An audit speaks only for the evidence that it saw.
-            return replace(state, executions=(*state.executions, run), audits={})
+            return state.but(executions=(*state.executions, run), audits={})
         case ev.Reviewed():
-            return replace(state, reviews=(*state.reviews, data))
+            return state.but(reviews=(*state.reviews, data))
         case ev.Audited():
-            return replace(state, audits=data.audits)
+            return state.but(audits=data.audits)
         case ev.Distilled():
-            return replace(state, guide=data.tree)
+            return state.but(guide=data.tree)
         case ev.Packaged():
-            return replace(state, package=data)
+            return state.but(package=data)
         case ev.Sealed():
-            return replace(state, seal=data, sealed_at=state.seq, sealed_head=state.head)
+            return state.but(seal=data, sealed_at=state.seq, sealed_head=state.head)
         case ev.Signed():
-            return replace(state, signature=data)
+            return state.but(signature=data)
         case ev.TurnAbandoned():
-            return replace(state, faults=(*state.faults, data.summary))
+            return state.but(faults=(*state.faults, data.summary))
     return state

@@ -35,9 +35,8 @@ def fork(journal: Journal, parent: State, run: str, options: Options) -> None:
         state = journal.append(
             run, ev.USER, ev.RunForked(parent=parent.run, head=parent.head, attempts=attempts, options=options)
         )
-    for key, turn in state.ready.items():
-        if turn.handoff.to != ev.USER:
-            journal.store.offer(turn.handoff.to, run, key)
+    for key in state.ready:
+        journal.offer(state, key)
 
 
 def first_id(journal: Journal, run: str) -> str:

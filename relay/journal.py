@@ -4,12 +4,14 @@ import uuid
 from collections import OrderedDict
 from datetime import UTC, datetime
 from functools import reduce
+from itertools import count, takewhile
 from threading import Lock
 
-from relay.chain import Link, link, sha256, verify
+from relay import telemetry
+from relay.chain import Link, link, verify
 from relay.errors import BadInput
 from relay.events import USER, Event, Payload
-from relay.fold import fold, step
+from relay.fold import Rejected, fold, step
 from relay.state import State
 from relay.store.base import Conflict, Store
 
@@ -46,7 +48,8 @@ class Journal:
 
     def remember(self, state: State) -> State:
         with self.lock:
-            self.folded[state.run] = state
+            if state.seq >= self.folded.get(state.run, state).seq:
+                self.folded[state.run] = state
             self.folded.move_to_end(state.run)
             if len(self.folded) > REMEMBERED:
                 self.folded.popitem(last=False)
@@ -54,9 +57,10 @@ class Journal:
 
     def append(self, run: str, role: str, data: Payload, cause: str | None = None, id: str | None = None) -> State:
         """Append at the run's head and pass on the batons that this makes ready. Raises `Rejected`."""
-        id = id or uuid.uuid4().hex
+        id, fields = id or uuid.uuid4().hex, data.model_dump(mode="json")
+        # The state that was last seen is tried first. If it is stale, the store refuses.
+        before, fresh = self.folded.get(run) or self.state(run), False
         while True:
-            before = self.state(run)
             event = Event(
                 id=id,
                 source=role,
@@ -66,18 +70,34 @@ class Journal:
                 seq=before.seq + 1,
                 prev=before.head,
                 cause=cause,
-                traceparent=f"00-{sha256(run.encode())[:32]}-{sha256(id.encode())[:16]}-00",
-                data=data.model_dump(mode="json"),
+                traceparent=telemetry.traceparent(run),
+                data=fields,
             )
-            new = link(event)
-            after = step(before, new)
             try:
+                after = step(before, new := link(event))
                 self.store.append(run, event.seq, new.raw)
+                break
+            except Rejected:
+                if fresh:
+                    raise
             except Conflict:
-                continue
-            self.remember(after)
-            waiting = before.ready
-            for key, turn in after.ready.items():
-                if key not in waiting and turn.handoff.to != USER:
-                    self.store.offer(turn.handoff.to, run, key)
-            return after
+                pass
+            before, fresh = self.state(run), True
+        self.remember(after)
+        for key in newly_ready(before, after):
+            self.offer(after, key)
+        if after.status != "running" and before.status == "running":
+            telemetry.end_run(after)
+        return after
+
+    def offer(self, state: State, key: str) -> None:
+        if (handoff := state.open[key].handoff).to != USER:
+            with telemetry.sending(state, key):
+                self.store.offer(state.queue(handoff), state.run, key)
+
+
+def newly_ready(before: State, after: State) -> list[str]:
+    if all(turn.handoff.waits for turn in after.open.values()):
+        return [key for key in after.open if not before.if_ready(key)]
+    new = takewhile(after.open.__contains__, (f"{after.seq}.{index}" for index in count()))
+    return [key for key in new if not after.open[key].handoff.waits]

@@ -12,6 +12,7 @@ TreeRef = Annotated[str, Field(pattern=r"^tree:[0-9a-f]{64}$")]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=80)]
 Statistic = Literal["mean", "median", "min", "max", "std", "sum"]
 Purpose = Literal["smoke", "discovery", "download", "scored", "probe", "proof"]
+Ending = Literal["exited", "timeout", "memory", "output", "processes"]
 SandboxKind = Literal["auto", "bubblewrap", "docker", "none"]
 
 
@@ -39,6 +40,8 @@ class Options(Record):
     """The run waits for answers, and does not just block the tasks that need one."""
     also: tuple[Name, ...] = ()
     """Roles of other packages that get a turn after the audit, and before the guide is written."""
+    gpus: bool = False
+    """Experiments run only where there is a GPU, and see it."""
     strict: bool = False
     """A reproduction must fall in the 80% interval, not the 95% one."""
 
@@ -264,7 +267,7 @@ class Execution(Record):
     """The SHA-256 of the script that was started."""
     started: datetime
     seconds: float
-    ending: Literal["exited", "timeout", "memory", "output"]
+    ending: Ending
     exit_code: int
     peak_memory: int
     sandbox: str

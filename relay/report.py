@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from relay import verdict
+from relay.events import USER
 from relay.records import Call, Execution, Lead, Record, Task
 from relay.state import State
 
@@ -74,6 +75,8 @@ class Report(Record):
     cost_by_bot: dict[str, Spending] = {}
     notices: list[str] = []
     questions: list[OpenQuestion] = []
+    waiting_for: list[str] = []
+    """The workers for which a turn is ready that nobody has taken."""
     original: str | None = None
     """The run that this one reproduces."""
     parent: str | None = None
@@ -114,6 +117,7 @@ def report(state: State, artifact: str | None = None) -> Report:
             OpenQuestion(id=name, text=question.text, choices=list(question.choices), tasks=tasks)
             for name, (question, tasks) in state.unanswered.items()
         ],
+        waiting_for=waiting_for(state),
         original=state.request.original.run if state.request.original else None,
         parent=state.fork.parent if state.fork else None,
         earlier_attempts=state.fork.attempts if state.fork else 0,
@@ -123,6 +127,11 @@ def report(state: State, artifact: str | None = None) -> Report:
         ],
         failed_checks=[*state.faults, *failed],
     )
+
+
+def waiting_for(state: State) -> list[str]:
+    free = (turn.handoff for turn in state.ready.values() if not turn.claim and turn.handoff.to != USER)
+    return list(dict.fromkeys(each.to + " with a GPU" * state.needs_gpu(each) for each in free))
 
 
 def spending(calls: Sequence[Call]) -> Spending:

@@ -86,7 +86,7 @@ def start_from(folder: Path, options: Options, data: Path | None, key: str | Non
         source=state.request.source.model_copy(update={"tree": tree("src", state.code), "history": None}),
         data=pinned,
         original=original,
-        options=options,
+        options=options.model_copy(update={"gpus": options.gpus or state.request.options.gpus}),
         handoffs=(*(ev.scoring(name, index) for name in live for index in range(options.repeats)), audit),
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from relay.events import PAYLOADS, Event
 from relay.report import Report
+from relay.worker import Presence
 
 DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
@@ -43,7 +44,8 @@ def asyncapi() -> dict[str, Any]:
         ),
         "batons": channel(
             "relay.turn.{role}",
-            "Work queue RELAY_TURNS, with one durable consumer named after each role.",
+            "Work queue RELAY_TURNS, with one durable consumer named after each role. A turn that needs a GPU goes "
+            "to the role's name with -gpu after it.",
             {"baton": plain("The run's id, a space, and the handoff as <event number>.<position>.")},
         ),
         "alive": channel(
@@ -51,6 +53,11 @@ def asyncapi() -> dict[str, Any]:
             "A worker answers requests here for as long as it holds the claim with this event id.",
             {"ping": plain("Empty.")},
         ),
+        "workers": {
+            "address": "relay.workers",
+            "description": "Each worker answers requests here with what it serves and has.",
+            "messages": {"presence": {"contentType": "application/json", "payload": Presence.model_json_schema()}},
+        },
         "progress": channel("relay.progress.{run}", "Not stored.", {"line": plain("The latest line of output.")}),
     }
     operations = {

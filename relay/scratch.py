@@ -7,13 +7,23 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from shutil import rmtree
+from threading import Event
+
+from relay.errors import Stopped
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, shared: bool = False, stop: Event | None = None) -> Iterator[None]:
+    """With `stop`, the wait ends in `Stopped` once that is set."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with path.open("a") as lock:
+        while True:
+            try:
+                fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (fcntl.LOCK_NB if stop else 0))
+                break
+            except BlockingIOError:
+                if stop and stop.wait(0.05):
+                    raise Stopped from None
         yield
 
 

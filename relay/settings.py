@@ -1,10 +1,14 @@
 """This machine's settings, from `RELAY_*` variables."""
 
 import getpass
+import hashlib
+import os
+import re
 from pathlib import Path
+from typing import Literal
 
 import platformdirs
-from pydantic import ByteSize, Field, ValidationError, field_validator
+from pydantic import ByteSize, Field, FilePath, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from relay.errors import BadInput
@@ -16,6 +20,14 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("reprorelay"))
     cache: Path = Field(default_factory=lambda: platformdirs.user_cache_path("reprorelay"))
     nats_url: str | None = None
+    nats_creds: FilePath | None = None
+    nats_ca: FilePath | None = None
+    nats_cert: FilePath | None = None
+    nats_key: FilePath | None = None
+    nats_replicas: int | None = Field(default=None, ge=1, le=5)
+    """For new streams. None means three in a cluster."""
+    nats_monitor_url: str | None = None
+    """Where `doctor` can see how often the server syncs."""
     database_url: str | None = None
     """For the viewer's index. By default it is a SQLite file in the cache."""
     view_token: str | None = None
@@ -26,6 +38,18 @@ class Settings(BaseSettings):
     max_output_bytes: ByteSize = ByteSize(10**9)
     max_memory_bytes: ByteSize | None = None
     """None means nine tenths of the machine's memory."""
+    max_processes: int = Field(default=4096, gt=0)
+    """Threads included."""
+    sandbox: Literal["auto", "bubblewrap", "docker"] = "auto"
+    """What a run that asks for `auto` gets on this machine."""
+    docker_image: str = "debian:12-slim"
+    docker_ca: FilePath | None = None
+    docker_network: str = "bridge"
+    """For builds and downloads. Experiments have none."""
+    torch_cpu_index: str = "https://download.pytorch.org/whl/cpu"
+    """Or `none`, to take PyPI's build of PyTorch, which holds CUDA, even with no GPU."""
+    health_file: Path | None = None
+    """A bot touches it while it can reach its store."""
     build_seconds: float = Field(default=3600, gt=0)
     smoke_seconds: float = Field(default=20, gt=0)
     probe_seconds: float = Field(default=3600, gt=0)
@@ -45,10 +69,31 @@ class Settings(BaseSettings):
     def absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
 
+    @property
+    def nats_address(self) -> str:
+        """Without credentials, so safe to show."""
+        each = (re.sub(r"(//|^).*@", r"\1", url.strip()) for url in (self.nats_url or "").split(","))
+        return ",".join(url if "://" in url or not url else f"nats://{url}" for url in each)
+
+    @property
+    def store_id(self) -> str:
+        return hashlib.sha256(os.fsencode(self.nats_address or self.home)).hexdigest()[:16]
+
+    @property
+    def index_file(self) -> Path:
+        return self.cache / "index" / f"{self.store_id}.sqlite"
+
 
 def load() -> Settings:
+    """A file in the folder RELAY_SECRETS_DIR stands for the variable of its name, and `ca.pem` for RELAY_NATS_CA."""
+    secrets = os.environ.get("RELAY_SECRETS_DIR") or None
+    if secrets and not os.path.isdir(secrets):
+        raise BadInput(f"RELAY_SECRETS_DIR cannot be used: {secrets} is no folder.")
     try:
-        return Settings()
+        settings = Settings(_secrets_dir=secrets)  # type: ignore[call-arg]
+        if secrets and not settings.nats_ca and Path(secrets, "ca.pem").exists():
+            settings.nats_ca = Path(secrets, "ca.pem")
+        return settings
     except ValidationError as error:
         first = error.errors()[0]
         raise BadInput(f"RELAY_{str(first['loc'][0]).upper()} cannot be used: {first['msg']}.") from None

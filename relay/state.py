@@ -1,8 +1,8 @@
 """What is known about a run after some of its events."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from relay import events as ev
 from relay.chain import sha256
@@ -22,6 +22,10 @@ from relay.records import (
     Task,
     Thread,
 )
+
+GPU_QUEUE = "-gpu"
+GPU_ROLES = ("runner", "auditor", "packager")
+"""They run experiments: to score, to probe and to prove."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class State:
     cancelled: bool = False
     open: dict[str, Open] = field(default_factory=dict)
     """By `<event number>.<position>`."""
+    claims: dict[str, str] = field(default_factory=dict)
+    """Each claim that holds, to its handoff."""
     tasks: dict[str, Task] = field(default_factory=dict)
     published: dict[str, Published] = field(default_factory=dict)
     licence: str | None = None
@@ -86,6 +92,12 @@ class State:
     faults: tuple[str, ...] = ()
     """Turns that were given up, and events that were rejected."""
 
+    def but(self, **changes: Any) -> "State":
+        """`dataclasses.replace`, at a tenth of its cost: the fold does little else."""
+        new = object.__new__(State)
+        object.__setattr__(new, "__dict__", self.__dict__ | changes)
+        return new
+
     @property
     def status(self) -> Literal["running", "waiting", "finished", "cancelled"]:
         if self.cancelled or not self.open:
@@ -115,6 +127,18 @@ class State:
     @property
     def ready(self) -> dict[str, Open]:
         return {key: turn for key, turn in self.open.items() if not turn.handoff.waits} or self.open
+
+    def if_ready(self, key: str) -> Open | None:
+        turn = self.open.get(key)
+        return (
+            None if turn and turn.handoff.waits and not all(each.handoff.waits for each in self.open.values()) else turn
+        )
+
+    def needs_gpu(self, handoff: ev.Handoff) -> bool:
+        return self.request.options.gpus and handoff.to in GPU_ROLES and handoff.step not in ("seal", "sign")
+
+    def queue(self, handoff: ev.Handoff) -> str:
+        return handoff.to + GPU_QUEUE * self.needs_gpu(handoff)
 
     @property
     def request(self) -> ev.RunStarted:
@@ -157,6 +181,4 @@ class State:
 
     def blind(self) -> "State":
         original = self.request.original and self.request.original.model_copy(update={"published": {}, "values": {}})
-        return replace(
-            self, published={}, start=self.request.model_copy(update={"tasks_file": None, "original": original})
-        )
+        return self.but(published={}, start=self.request.model_copy(update={"tasks_file": None, "original": original}))

@@ -1,6 +1,9 @@
 """Text that came from outside."""
 
+import csv
+import io
 import re
+from collections.abc import Mapping, Sequence
 
 CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -26,3 +29,13 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
+    """Text that a spreadsheet would take for a formula gets a quote before it."""
+
+    def cell(value: object) -> object:
+        return re.sub(r"^(?=[-+=@])", "'", one_line(value, 2000)) if isinstance(value, str) else value
+
+    csv.writer(text := io.StringIO()).writerows([rows[0], *(map(cell, row.values()) for row in rows)] if rows else [])
+    return text.getvalue()

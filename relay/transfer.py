@@ -1,6 +1,7 @@
 """One file that holds a whole run: a zip of `run.json`, `events.jsonl` and `blobs/<sha256>`."""
 
 import json
+import os
 import re
 import zipfile
 import zlib
@@ -46,6 +47,8 @@ def export_run(journal: Journal, run: str, file: Path) -> None:
                 if file_digest(blobs.path(digest)) != digest:
                     raise spoiled(digest)
                 bundle.write(blobs.path(digest), f"blobs/{digest}")
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
         partial.rename(file)
     finally:
         partial.unlink(missing_ok=True)

@@ -36,9 +36,9 @@ def words(*texts: str | None) -> Words:
     return frozenset(word for text in texts if text for word in sequence(text))
 
 
-FILLER, PREPOSITIONS, SPLITS, COUNTERS, METRICS, QUALIFIERS, WORK = (
+FILLER, PREPOSITIONS, SPLITS, COUNTERS, METRICS, QUALIFIERS, WORK, TIMING = (
     words(*VOCABULARY[name])
-    for name in ("filler", "prepositions", "splits", "counters", "metrics", "qualifiers", "work")
+    for name in ("filler", "prepositions", "splits", "counters", "metrics", "qualifiers", "work", "timing")
 )
 
 

@@ -1,47 +1,84 @@
 """The bot runtime: take a baton, claim the turn, keep it alive, record one outcome."""
 
 import logging
+import socket
 import time
 import traceback
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 from relay import events as ev
+from relay import hardware, telemetry
 from relay.bot import BLIND, Bot, Turn
 from relay.errors import DISK_FULL, Corrupt, Unavailable, is_disk_full
 from relay.fold import Rejected
 from relay.journal import Journal
-from relay.records import Block
-from relay.scratch import scratch
+from relay.records import Block, Record
 from relay.settings import Settings
-from relay.state import State
+from relay.state import GPU_QUEUE, GPU_ROLES, State
 from relay.store.base import Baton
 from relay.text import one_line
 
 MAX_ERRORS = 3
 MAX_DEATHS = 20  # a turn that kills its worker every time must end too
 BEAT_SECONDS = 0.5
+ENDINGS = tuple(f'"type":"{each.type}"'.encode() for each in (ev.Signed, ev.RunCancelled))
 
 log = logging.getLogger("relay")
 
 
+class Presence(Record):
+    """What a worker says of itself."""
+
+    worker: str
+    host: str
+    roles: tuple[str, ...]
+    gpus: tuple[str, ...] = ()
+    machine: dict[str, str] = {}
+
+
 class Worker:
-    def __init__(self, journal: Journal, bots: Mapping[str, Bot], settings: Settings, run: str | None = None) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        bots: Mapping[str, Bot],
+        settings: Settings,
+        run: str | None = None,
+        gpus: Sequence[hardware.Gpu] | None = None,
+    ) -> None:
         """Serves every run in the store, or only `run`. Several threads may call `serve`."""
         self.journal, self.store, self.bots, self.settings, self.run = journal, journal.store, bots, settings, run
-        self.name = uuid.uuid4().hex[:8]
+        self.name, self.gpus = uuid.uuid4().hex[:8], hardware.gpus() if gpus is None else gpus
+        self.queues = [role + GPU_QUEUE for role in bots if self.gpus and role in GPU_ROLES] + list(bots)
         self.stop = Event()
         self.settled: dict[str, int] = {}
         """Runs that had nothing for us, and their length then."""
         self.next_sweep = 0.0
+        self.held: dict[str, tuple[Baton, Event, float]] = {}
+        """By claim: each turn in hand, the signal that it is unwanted, and when it began."""
+        self.beating = Lock()
+
+    def announce(self) -> None:
+        about = Presence(
+            worker=self.name,
+            host=socket.gethostname(),
+            roles=tuple(self.bots),
+            gpus=tuple(map(str, self.gpus)),
+            machine=hardware.machine(),
+        )
+        self.store.announce(self.name, about.model_dump_json().encode())
 
     def serve(self) -> None:
         """Work until `stop` is set. Raises `Unavailable` when this machine cannot go on for now."""
+        if self.beating.acquire(blocking=False):
+            Thread(target=self.beat, daemon=True).start()
+        if self.run:
+            self.sweep()
         while not self.stop.is_set():
-            if baton := self.store.take(self.bots.keys(), timeout=0.1):
+            if baton := self.store.take(self.queues, timeout=0.1):
                 try:
                     self.handle(baton)
                 except Corrupt as error:
@@ -49,120 +86,126 @@ class Worker:
                         raise
                     log.error("%s", error)
                 baton.done()
-            elif time.monotonic() >= self.next_sweep:
-                self.next_sweep = time.monotonic() + self.settings.lease_seconds
+            else:
                 self.sweep()
 
     def sweep(self) -> None:
         """Offer again the handoffs whose batons may have been lost in a crash."""
+        if (began := time.monotonic()) < self.next_sweep:
+            return
+        self.next_sweep = began + self.settings.lease_seconds
         for run, length in ({self.run: -1} if self.run else self.store.runs()).items():
-            if self.settled.get(run) == length:
-                continue
-            try:
-                state = self.journal.state(run)
-            except Corrupt as error:
-                if self.run:
-                    raise
-                log.error("%s", error)
-                self.settled[run] = length
-                continue
-            ours = {key: turn for key, turn in state.ready.items() if turn.handoff.to in self.bots}
-            if not ours:
-                self.settled[run] = state.seq
-            elif not self.store.is_held(f"import-{run}", patient=False):
-                for key, turn in ours.items():
-                    if not (turn.claim and self.store.is_held(turn.claim, patient=False)):
-                        self.store.offer(turn.handoff.to, run, key)
+            if self.settled.get(run) != length and not self.stop.is_set():
+                try:
+                    self.revive(run, length)
+                except Corrupt as error:
+                    if self.run:
+                        raise
+                    log.error("%s", error)
+                    self.settled[run] = length
+                # A long history is gone through in parts, with a look for batons between them.
+                if run in self.settled and time.monotonic() > began + 1:
+                    self.next_sweep = began
+                    return
+        self.next_sweep = max(self.next_sweep, began + min(50 * (time.monotonic() - began), 60))
+
+    def revive(self, run: str, length: int) -> None:
+        last = b"" if self.run else self.store.last(run)[:300]
+        if any(ending in last for ending in ENDINGS):
+            self.settled[run] = length
+            return
+        state = self.journal.state(run)
+        ours = {key: turn for key, turn in state.ready.items() if state.queue(turn.handoff) in self.queues}
+        if not ours:
+            self.settled[run] = state.seq
+        elif not self.store.is_held(f"import-{run}", patient=False):
+            for key, turn in ours.items():
+                if not (turn.claim and self.store.is_held(turn.claim, patient=False)):
+                    self.journal.offer(state, key)
 
     def handle(self, baton: Baton) -> None:
         run, claim = baton.run, uuid.uuid4().hex
-        turn = self.journal.state(run).ready.get(baton.handoff)
-        if turn is None or turn.handoff.to not in self.bots or (turn.claim and self.store.is_held(turn.claim)):
+        state = self.journal.folded.get(run)
+        turn = state and state.if_ready(baton.handoff)
+        if not state or not turn or turn.claim:
+            turn = (state := self.journal.state(run)).if_ready(baton.handoff)
+        if not turn or state.queue(turn.handoff) not in self.queues or (turn.claim and self.store.is_held(turn.claim)):
             return
         role = turn.handoff.to
         # Rejected means that another worker has the turn or that the run was cancelled.
-        with self.store.hold(claim), suppress(Rejected):
+        with self.store.hold(claim), suppress(Rejected), telemetry.turn(state, baton.handoff) as span:
             claimed = ev.TurnClaimed(worker=self.name, replaces=turn.claim)
             state = self.journal.append(run, role, claimed, baton.handoff, claim)
             log.info("run %s: %s takes %r", run, role, turn.handoff.step)
-            with self.heartbeat(baton, claim) as unwanted:
+            with self.keeping(baton, claim) as unwanted:
                 try:
                     outcome = self.play(baton, state, claim, unwanted)
                     if not isinstance(outcome, ev.Outcome):
                         raise TypeError("a bot must return an outcome")
-                    self.record(baton, role, claim, outcome)
+                    self.record(run, role, claim, outcome)
                 except Exception as error:
-                    self.release(baton, role, claim, error, unwanted.is_set())
+                    span.fail(type(error).__name__)
+                    self.release(baton, role, claim, error, unwanted.is_set() or self.stop.is_set())
 
     def play(self, baton: Baton, state: State, claim: str, unwanted: Event) -> ev.Outcome:
         turn = state.open[baton.handoff]
-        handoff = turn.handoff
+        handoff, blind = turn.handoff, turn.handoff.to in BLIND
         if len(turn.errors) >= MAX_ERRORS:
             return give_up(state, handoff, f"failed {MAX_ERRORS} times ({turn.errors[-1]})")
         if turn.deaths >= MAX_DEATHS:
             return give_up(state, handoff, f"was killed {MAX_DEATHS} times")
-        with scratch(self.settings.cache) as folder:
-            seen = state.blind() if handoff.to in BLIND else state
 
-            def say(line: str) -> None:
-                self.store.say(state.run, one_line(line))
+        def say(line: str) -> None:
+            self.store.say(state.run, one_line(line))
 
-            def events() -> list[ev.Event]:
-                return (
-                    [] if handoff.to in BLIND else [link.event for link in self.journal.links(state.run)[: state.seq]]
-                )
+        def events() -> list[ev.Event]:
+            return [] if blind else [link.event for link in self.journal.links(state.run)[: state.seq]]
 
-            record = partial(self.record, baton, handoff.to, claim)
+        seen, record = state.blind() if blind else state, partial(self.record, state.run, handoff.to, claim)
+        with ExitStack() as held:
             return self.bots[handoff.to](
-                Turn(seen, handoff, self.store.blobs, self.settings, folder, unwanted, say, record, events)
+                Turn(seen, handoff, self.store.blobs, self.settings, held, unwanted, say, record, events)
             )
 
-    def record(self, baton: Baton, role: str, claim: str, data: ev.Payload) -> None:
-        while True:
-            try:
-                self.journal.append(baton.run, role, data, claim)
-                return
-            except Unavailable:
-                # A day's execution is worth waiting for the server; on one machine, the user is told at once.
-                if self.run or self.stop.wait(1):
-                    raise
+    def record(self, run: str, role: str, claim: str, data: ev.Payload) -> None:
+        self.journal.append(run, role, data, claim)
 
     def release(self, baton: Baton, role: str, claim: str, error: Exception, unwanted: bool) -> None:
         """Hand the turn back. Only the bot's own faults count against it."""
         if is_disk_full(error):
             error = Unavailable(DISK_FULL)
-        if isinstance(error, Unavailable) or unwanted:
-            with suppress(Unavailable):
-                reason = "The worker was stopped." if unwanted else one_line(str(error))
-                self.journal.append(baton.run, role, ev.TurnReleased(reason=reason), claim)
-            if not unwanted:
-                raise error
-        else:
+        reason, trace = one_line(str(error)), None
+        if unwanted:
+            reason = "The worker was stopped."
+        elif not isinstance(error, Unavailable):
             reason = one_line(f"{type(error).__name__}: {error}")
             trace = "".join(traceback.format_exception(error))[-8000:].encode(errors="replace").decode()
-            self.journal.append(baton.run, role, ev.TurnReleased(reason=reason, traceback=trace), claim)
-        self.store.offer(role, baton.run, baton.handoff)
+        with suppress(Unavailable):
+            state = self.journal.append(baton.run, role, ev.TurnReleased(reason=reason, traceback=trace), claim)
+            self.journal.offer(state, baton.handoff)
+        if isinstance(error, Unavailable) and not unwanted:
+            raise error
 
     @contextmanager
-    def heartbeat(self, baton: Baton, claim: str) -> Iterator[Event]:
-        """Keep the baton through long work, and signal when the turn has been lost or the worker must stop."""
-        unwanted, over = Event(), Event()
-
-        def beat() -> None:
-            while not over.wait(BEAT_SECONDS):
-                if self.stop.is_set():
-                    unwanted.set()
-                baton.keep()
-                with suppress(Unavailable, Corrupt):
-                    turn = self.journal.state(baton.run).open.get(baton.handoff)
-                    if turn is None or turn.claim != claim:
-                        unwanted.set()
-
-        Thread(target=beat, daemon=True).start()
+    def keeping(self, baton: Baton, claim: str) -> Iterator[Event]:
+        self.held[claim] = baton, (unwanted := Event()), time.monotonic()
+        if self.stop.is_set():  # the beat may be over
+            unwanted.set()
         try:
             yield unwanted
         finally:
-            over.set()
+            del self.held[claim]
+
+    def beat(self) -> None:
+        """Keep the batons through long work, and signal when a turn has been lost or the worker must stop."""
+        while not self.stop.wait(min(BEAT_SECONDS, self.settings.lease_seconds / 3)):
+            for claim, (baton, unwanted, since) in self.held.copy().items():
+                baton.keep()
+                with suppress(Unavailable, Corrupt):
+                    if time.monotonic() - since > BEAT_SECONDS and claim not in self.journal.state(baton.run).claims:
+                        unwanted.set()
+        for _, unwanted, _ in self.held.copy().values():
+            unwanted.set()
 
 
 def give_up(state: State, handoff: ev.Handoff, how: str) -> ev.TurnAbandoned:

@@ -154,7 +154,7 @@ def test_the_log_and_the_client_outlive_a_restart_of_nats(nats, tmp_path):
         store.append("a", 1, b"one")
         nats.stop()
         nats.start()
-        wait_for(lambda: store.client.is_connected and store.client.stats["reconnects"])
+        wait_for(lambda: store.connection.client.stats["reconnects"])
         store.append("a", 2, b"two")
         assert store.read("a") == [b"one", b"two"]
 

@@ -3,6 +3,9 @@
 import asyncio
 import json
 import os
+import platform
+import shutil
+import sys
 import tomllib
 from collections.abc import Callable
 from datetime import date
@@ -15,11 +18,11 @@ from uv import find_uv_bin
 from bots.builder.recipe import FACTS
 from bots.common.installing import check_machine, sandbox_of
 from relay.bot import Turn
+from relay.caches import using
 from relay.chain import sha256
 from relay.errors import Unavailable
 from relay.records import Recipe
 from relay.sandbox import Job, Mount
-from relay.sandbox.process import PYTHON
 from relay.scratch import locked, scratch
 from relay.text import one_line
 
@@ -41,6 +44,8 @@ class Locked(NamedTuple):
     has_wheel: bool
     published: str = ""
     """The day on which its source was uploaded."""
+    url: str = ""
+    """Of a wheel that the usual index does not have."""
 
 
 def remembered(turn: Turn, question: object, answer: Callable[[], Any]) -> Any:
@@ -54,10 +59,11 @@ def remembered(turn: Turn, question: object, answer: Callable[[], Any]) -> Any:
 
 
 def lock_conda(turn: Turn, specs: list[str], borrowed: tuple[str, ...] = ()) -> dict[str, Any]:
-    import rattler
-    from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
-
     async def solve() -> dict[str, Any]:
+        import rattler
+        from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError
+
+        turn.held.enter_context(using(turn.settings.cache / "packages"))
         gateway = rattler.Gateway(cache_dir=turn.settings.cache / "packages/repodata")
         try:
             records, wanted = [], list(specs)
@@ -85,13 +91,21 @@ def lock_conda(turn: Turn, specs: list[str], borrowed: tuple[str, ...] = ()) -> 
         return {"platform": str(rattler.Subdir.current()), "specs": [*specs, *borrowed], "packages": packages}
 
     return dict(
-        remembered(turn, ("conda", specs, borrowed, str(rattler.Subdir.current())), lambda: asyncio.run(solve()))
+        remembered(turn, ("conda", specs, borrowed, sys.platform, platform.machine()), lambda: asyncio.run(solve()))
     )
+
+
+def shared_uv(cache: Path) -> Path:
+    """A copy in the cache, which a Docker engine can see even if this process is in a container of its own."""
+    with locked((copy := cache / "resolved" / f"uv-{version('uv')}").with_name("uv.lock")):
+        if not copy.exists():
+            Path(shutil.copy(find_uv_bin(), copy.with_name("uv.partial"))).rename(copy)
+    return copy
 
 
 def run_resolver(turn: Turn, argv: list[str], files: dict[str, str], env: Mount | None, result: str) -> str:
     """In the sandbox and with a cache of its own, because resolving may run a package's setup.py."""
-    sandbox, uv = sandbox_of(turn), Mount(Path(find_uv_bin()), "/relay/uv")
+    sandbox, uv = sandbox_of(turn), Mount(shared_uv(turn.settings.cache), "/relay/uv")
     with scratch(turn.settings.cache) as folder:
         for name, text in files.items():
             (folder / name).write_text(text)
@@ -102,7 +116,7 @@ def run_resolver(turn: Turn, argv: list[str], files: dict[str, str], env: Mount 
         )
         variables |= {
             "UV": sandbox.path(uv),
-            "PYTHON": f"{sandbox.path(env)}/bin/python" if env else f"{PYTHON}/bin/python3",
+            "PYTHON": f"{sandbox.path(env)}/bin/python" if env else "python3",
         }
         job = Job(
             ["bash", "-c", *argv],

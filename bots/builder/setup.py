@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from bots.builder.cuda import torch_for_cpu, with_cuda, without_cuda
 from bots.builder.python2 import lock_python2
 from bots.builder.resolvers import Locked, lock_conda, lock_packages, lock_tools
 from bots.common.files import render, shipped
@@ -22,19 +23,17 @@ def build(turn: Turn, recipe: Recipe, read_from: Sequence[str], attempts: Sequen
     def interpreter() -> Mount:
         return installed(turn, installer(turn, lock_conda(turn, python), []))
 
-    conda = lock_conda(turn, [*python, *recipe.conda], recipe.borrowed)
-    resolve = lock_python2 if recipe.python == "2.7" else lock_packages
-    packages = resolve(turn, recipe, interpreter) if recipe.wanted else []
-    tree = installer(turn, conda, packages)
-    try:
-        installed(turn, tree)
-    except SetupFailed as error:
-        dates = (
-            f"{each.name} was published on {each.published}"
-            for each in packages
-            if each.published and not each.has_wheel
-        )
-        raise SetupFailed("\n".join([str(error), *dates])) from None
+    def locked(recipe: Recipe) -> list[Locked]:
+        resolve = lock_python2 if recipe.python == "2.7" else lock_packages
+        return resolve(turn, recipe, interpreter) if recipe.wanted else []
+
+    gpus = turn.state.request.options.gpus
+    packages, fitted = locked(recipe if gpus else without_cuda(recipe)), recipe
+    if gpus and (fitted := with_cuda(recipe, packages)) != recipe:
+        packages = locked(fitted)
+    conda = lock_conda(turn, [*python, *fitted.conda], recipe.borrowed)
+    lighter = None if gpus else torch_for_cpu(turn, packages, interpreter)
+    packages, tree = first_that_installs(turn, conda, [lighter, packages] if lighter else [packages])
     named = {spec.split()[0] for spec in conda["specs"]}
     versions = {row["name"]: row["version"] for each in conda["packages"] if (row := each["record"])["name"] in named}
     # What an earlier environment froze stays frozen.
@@ -55,11 +54,28 @@ def build(turn: Turn, recipe: Recipe, read_from: Sequence[str], attempts: Sequen
     )
 
 
+def first_that_installs(turn: Turn, conda: Mapping[str, Any], choices: list[list[Locked]]) -> tuple[list[Locked], Tree]:
+    for packages in choices:
+        try:
+            installed(turn, tree := installer(turn, conda, packages))
+            return packages, tree
+        except SetupFailed as error:
+            cause = str(error)
+    sources = (each for each in packages if each.published and not each.has_wheel)
+    raise SetupFailed("\n".join([cause, *(f"{each.name} was published on {each.published}" for each in sources)]))
+
+
 def installer(turn: Turn, conda: Mapping[str, Any], packages: Sequence[Locked]) -> Tree:
     def entries(wheels: bool) -> str:
         chosen = (each for each in sorted(packages) if each.has_wheel == wheels)
         return "".join(
-            " \\\n".join([f"{each.name}=={each.version}", *(f"    --hash=sha256:{sha}" for sha in each.hashes)]) + "\n"
+            " \\\n".join(
+                [
+                    f"{each.name} @ {each.url}" if each.url else f"{each.name}=={each.version}",
+                    *(f"    --hash=sha256:{sha}" for sha in each.hashes),
+                ]
+            )
+            + "\n"
             for each in chosen
         )
 
@@ -67,6 +83,8 @@ def installer(turn: Turn, conda: Mapping[str, Any], packages: Sequence[Locked]) 
         shipped("setup", "install")
         | {
             "setup/01_environment.sh": render("bots.builder", "01_environment.sh"),
+            "Dockerfile": render("bots.builder", "Dockerfile", gpus=turn.state.request.options.gpus),
+            ".dockerignore": ".work\n",
             "setup/tools.lock": lock_tools(turn),
             "setup/conda.lock": json.dumps(conda, indent=1) + "\n",
             "setup/requirements.lock": "# Exact versions, in pip's format.\n"
@@ -79,8 +97,6 @@ def installer(turn: Turn, conda: Mapping[str, Any], packages: Sequence[Locked]) 
 def with_data(turn: Turn, tree: Tree, downloads: Mapping[str, Download]) -> Tree:
     data = turn.state.request.data
     files: dict[str, str | bytes] = {
-        "Dockerfile": render("bots.builder", "Dockerfile"),
-        ".dockerignore": ".work\n",
         "setup/02_data.sh": render("bots.builder", "02_data.sh", downloads=downloads, data=data),
         **shipped("setup", "check"),
     }

@@ -1,42 +1,49 @@
 """Runs an artifact's script in the sandbox, and reads what it wrote from outside."""
 
-import os
-import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
 
 from bots.common import installing
+from relay import hardware, telemetry
 from relay.blobs import file_digest
 from relay.bot import Turn
 from relay.errors import DISK_FULL, Unavailable
 from relay.evidence import Outputs, observe, recorded_outputs
+from relay.hardware import Gpu
 from relay.records import Execution, Experiment, Observation, Purpose, Written
 from relay.sandbox import Job, Mount
 from relay.sandbox.process import tuning
-from relay.scratch import scratch
+from relay.scratch import locked, scratch
 from relay.shipped import collect
 from relay.shipped.launch import NO_VALUE
 from relay.text import one_line
 from relay.trees import Tree
+from relay.words import TIMING, words
 
 READABLE = re.compile(r".*\.(jsonl?|csv|tsv|txt|log|out|tex|md|ya?ml|res|dat)|.*/[^./]+", re.IGNORECASE)
 KEPT_SIZE, KEPT_FILES, LISTED = 5 << 20, 200, 1000
 """Other files that a run wrote are hashed, and not stored."""
 
 
-def machine() -> dict[str, str]:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
-    return {
-        "processor": model[1] if model else platform.machine(),
-        "cores": str(os.cpu_count()),
-        "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
-        "system": f"{platform.system()} {platform.machine()} {' '.join(platform.libc_ver())}".strip(),
-    } | tuning()
+@contextmanager
+def room_for(turn: Turn, experiment: Experiment, gpus: Sequence[Gpu]) -> Iterator[None]:
+    """An experiment that measures time has the machine to itself, and any experiment its GPUs."""
+    tasks = (turn.state.tasks[task] for task in experiment.tasks if task in turn.state.tasks)
+    timed, locks = (
+        any(words(task.metric, task.unit) & TIMING or task.unit in ("s", "seconds") for task in tasks),
+        turn.settings.home / "locks",
+    )
+    with ExitStack() as stack:
+        for gpu in sorted(gpus):
+            stack.enter_context(locked(locks / gpu.uuid, stop=turn.stop))
+        with locked(locks / "queue", stop=turn.stop):  # or others would keep passing the one that waits to be alone
+            stack.enter_context(locked(locks / "machine", shared=not timed, stop=turn.stop))
+        yield
 
 
 def execute(
@@ -73,11 +80,15 @@ def execute(
             {name: sandbox.path(mount) for name, mount in places.items()}
             | ({} if purpose == "proof" else {"SKIP_SETUP": "1"}),
             network=bool(record_in),
+            gpus=hardware.gpus() if turn.state.request.options.gpus else (),
             metered=[folder / "output", folder / "tmp"],
             allowance=trials * sum(entry.size for path, entry in artifact.entries.items() if path.startswith("src/")),
         )
-        started = datetime.now(UTC)
-        result = sandbox.run(job, turn.stop, turn.say)
+        about = {"relay.experiment": experiment.name, "relay.purpose": purpose, "relay.sandbox": sandbox.name}
+        with room_for(turn, experiment, job.gpus), telemetry.span(f"execute {purpose}", about) as span:
+            started = datetime.now(UTC)
+            result = sandbox.run(job, turn.stop, turn.say)
+            span.set({"relay.ending": result.ending, "process.exit.code": result.exit_code})
         if psutil.disk_usage(str(folder)).free < 1 << 20 or (
             "No space left on device" in result.tail and not result.ok
         ):
@@ -107,7 +118,7 @@ def execute(
             exit_code=0 if succeeded else result.exit_code or 1,
             peak_memory=result.peak_memory,
             sandbox=sandbox.name,
-            machine=machine(),
+            machine=hardware.machine(job.gpus) | tuning(),
             evidence=turn.tree().add(kept).save(),
             written=written,
             read=read,

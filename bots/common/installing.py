@@ -4,9 +4,12 @@ import json
 import re
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
+from relay import telemetry
 from relay.blobs import file_digest
 from relay.bot import Turn
+from relay.caches import image_of, using
 from relay.chain import sha256
 from relay.errors import DISK_FULL, Unavailable
 from relay.sandbox import Job, Mount, Result, Sandbox, open_sandbox
@@ -14,6 +17,9 @@ from relay.scratch import locked, remove, scratch
 from relay.shipped.install import FROM_SOURCE
 from relay.text import one_line
 from relay.trees import Tree
+
+if TYPE_CHECKING:
+    from relay.sandbox.docker import Docker
 
 INSTALLER = [
     f"setup/{name}" for name in ("01_environment.sh", "install.py", "tools.lock", "conda.lock", "requirements.lock")
@@ -54,32 +60,52 @@ def run_setup(turn: Turn, tree: Tree, argv: list[str], places: dict[str, Mount],
 
 def installed(turn: Turn, environment: Tree) -> Mount:
     """The environment, from the cache if one with these locks was built before. Raises `SetupFailed`."""
-    installer = environment.only(INSTALLER)
-    key = sha256(" ".join([sandbox_of(turn).name, *(entry.sha256 for entry in installer.entries.values())]).encode())[
-        :24
-    ]
-    home, packages = turn.settings.cache / "environments" / key, turn.settings.cache / "packages"
-    with locked(home.with_suffix(".lock")):
-        if not (home / "ready").exists():
+    sandbox = sandbox_of(turn)
+    docker = cast("Docker", sandbox) if sandbox.name == "docker" else None
+    installer = environment.only([*INSTALLER, *["Dockerfile"] * bool(docker)])
+    parts = [docker.system if docker else sandbox.name, *(entry.sha256 for entry in installer.entries.values())]
+    home = turn.settings.cache / "environments" / sha256(" ".join(parts).encode())[:24]
+    image = image_of(home) if docker else None
+    turn.held.enter_context(using(home))
+    with locked(home.with_suffix(".lock"), stop=turn.stop):
+        if not (home / "ready").exists() or (docker and image and not docker.has(image)):
             remove(home)
-            for folder in (home / "env", packages):
-                folder.mkdir(parents=True, exist_ok=True)
-            # Packages' own code runs only in the second stage, which cannot write to the cache that all runs share.
-            for stage, trusted in (("fetch", True), ("build", False)):
-                places = {
-                    "ENV_ROOT": Mount(home / "env", "/relay/env", writable=True),
-                    "CACHE_ROOT": Mount(packages, "/relay/cache", writable=trusted),
-                }
-                online = trusted or FROM_SOURCE in installer.text("setup/requirements.lock")
-                result = run_setup(turn, installer, ["setup/01_environment.sh", stage], places, online)
-                if not result.ok:
+            (home / "env").mkdir(parents=True)
+            with telemetry.span("build environment", {"relay.sandbox": sandbox.name, "relay.environment": home.name}):
+                try:
+                    build_image(turn, docker, installer, home) if docker else build_folder(turn, installer, home)
+                except BaseException:
                     remove(home)
-                    check_machine(result.tail if trusted else UNREACHABLE.sub("", result.tail))
-                    raise SetupFailed(
-                        result.tail if result.ending == "exited" else f"It passed the {result.ending} limit."
-                    )
-            (home / "ready").touch()
-    return Mount(home / "env", "/relay/env")
+                    raise
+            (home / "ready").write_text(image or "")
+    return Mount(home / "env", "/opt/env" if docker else "/relay/env", image=image)
+
+
+def build_folder(turn: Turn, installer: Tree, home: Path) -> None:
+    with using(packages := turn.settings.cache / "packages"):
+        packages.mkdir(exist_ok=True)
+        # Packages' own code runs only in the second stage, which cannot write to the cache that all runs share.
+        for stage, trusted in (("fetch", True), ("build", False)):
+            places = {
+                "ENV_ROOT": Mount(home / "env", "/relay/env", writable=True),
+                "CACHE_ROOT": Mount(packages, "/relay/cache", writable=trusted),
+            }
+            online = trusted or FROM_SOURCE in installer.text("setup/requirements.lock")
+            check_build(run_setup(turn, installer, ["setup/01_environment.sh", stage], places, online), trusted)
+
+
+def build_image(turn: Turn, docker: "Docker", installer: Tree, home: Path) -> None:
+    with scratch(turn.settings.cache) as folder:
+        installer.write_to(folder)
+        result = docker.build(folder, image_of(home), turn.stop, turn.say)
+    check_build(result, trusted="could not be built from source" not in result.tail)
+
+
+def check_build(result: Result, trusted: bool) -> None:
+    """A package's own script may reach for a dead address, which is no fault of this machine's network."""
+    if not result.ok:
+        check_machine(result.tail if trusted else UNREACHABLE.sub("", result.tail))
+        raise SetupFailed(result.tail if result.ending == "exited" else f"It passed the {result.ending} limit.")
 
 
 def downloads(turn: Turn, environment: Tree) -> Mount:

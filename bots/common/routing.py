@@ -41,7 +41,7 @@ def failure_of(turn: Turn) -> tuple[Experiment, Failure]:
 
 def with_model(state: State, failure: Failure) -> Failure:
     """No edit can mend a lack of time, memory or network."""
-    hopeless = failure.kind in ("timeout", "memory", "output", "network", "absent")
+    hopeless = failure.kind in ("timeout", "memory", "output", "processes", "network", "absent")
     if hopeless or not state.request.options.model_for("repairer"):
         return failure
     return failure.model_copy(update={"owners": (*failure.owners, THINK)})

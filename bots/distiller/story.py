@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from bots.common.patches import changed_paths
 from relay.bot import Turn
+from relay.patches import changed_paths
 from relay.records import Ambiguity, Experiment, Rule
 from relay.report import cells, report
 from relay.text import duration

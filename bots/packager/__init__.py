@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from bots.common.executing import execute
 from bots.common.files import render, shipped
-from bots.common.patches import changed_paths, patch
 from bots.packager.crate import crate
 from relay import attestation
 from relay.bot import Turn
 from relay.events import Handoff, Outcome, Packaged, Sealed, Signed
 from relay.layout import assembled, listing_path, parts
+from relay.patches import changed_paths, patch
 from relay.report import report
 from relay.text import count, duration
 from relay.trees import Tree

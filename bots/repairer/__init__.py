@@ -5,13 +5,13 @@ import json
 from bots.common import routing
 from bots.common.code import Code
 from bots.common.desk import Desk
-from bots.common.patches import tree_patch
 from bots.repairer import paths, settings, syntax
 from bots.repairer.case import Case, Remedy
 from bots.repairer.editing import Editor
 from relay.bot import Turn
 from relay.events import CodeRepaired, Handoff, Outcome, TurnPassed
 from relay.models.conversation import NoAnswer
+from relay.patches import tree_patch
 from relay.records import Repair
 
 RULES = {"settle": settings.RULES, "edit": paths.RULES + syntax.RULES}

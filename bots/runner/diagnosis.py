@@ -29,6 +29,9 @@ def diagnose(turn: Turn, experiment: Experiment, run: Execution) -> Failure:
     # Paths are made relative to src/, so that the same fault reads the same in any run.
     texts = [WORKING_COPY.sub("$SRC/", text) for text in texts if text.strip()]
     failure = next((found for text in texts if (found := classify(text))), None) or unknown(texts, run)
+    if failure.kind == "cuda" and turn.state.request.options.gpus:  # moving it to the CPU is not what was asked for
+        advice = "Check that this GPU and its driver suit the packages of the code's date, or run without --gpus."
+        failure = failure.model_copy(update={"owners": ("builder/mend",), "next_step": advice})
     frames = [
         (code.locate(path.removeprefix("$SRC/"), experiment.workdir), cell, line)
         for path, cell, line in FRAME.findall(failure.context)
@@ -42,6 +45,7 @@ def over_limit(turn: Turn, run: Execution) -> Failure:
     limit, remedy = {
         "timeout": (f"did not finish within {duration(turn.state.request.options.timeout)}", "--timeout"),
         "memory": ("needed more memory than the limit", "RELAY_MAX_MEMORY_BYTES"),
+        "processes": (f"started {turn.settings.max_processes} processes and threads", "RELAY_MAX_PROCESSES"),
         "output": (
             f"wrote over {turn.settings.max_output_bytes.human_readable(True)} of output",
             "RELAY_MAX_OUTPUT_BYTES",

@@ -11,7 +11,7 @@ from relay.errors import DISK_FULL, RelayError, is_disk_full
 def main() -> None:
     from relay.cli.app import app
 
-    for commands in ("starting", "reading", "handing", "serving"):
+    for commands in ("starting", "reading", "handing", "serving", "operating", "evaluating"):
         import_module(f"relay.cli.{commands}")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -54,6 +54,8 @@ Models = Annotated[
 ]
 Budget = Annotated[float | None, Option(metavar="X", help="The most that models may cost, in dollars. [default: 5]")]
 Method = Annotated[str | None, Option(metavar="NAME", help="The rows to take from the paper's tables, or `all`.")]
+Gpus = Annotated[bool, Option("--gpus", help="Run the experiments on NVIDIA GPUs, with CUDA builds of the packages.")]
+Offline = Annotated[bool, Option("--offline", help="Never let the code download data.")]
 Detach = Annotated[bool, Option("--detach", help="Start the run and return at once.")]
 Key = Annotated[str | None, Option(metavar="FINGERPRINT", help="Accept only this signer.")]
 

@@ -1,20 +1,28 @@
 """Tries each thing that a run needs."""
 
+import json
 import shutil
 import subprocess
+import urllib.request
 from collections.abc import Callable
+from contextlib import closing
 from importlib.metadata import entry_points
 from threading import Event
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from uv import find_uv_bin
 
+from relay import hardware
 from relay.errors import RelayError, Unavailable
 from relay.sandbox import Job, open_sandbox
 from relay.scratch import scratch
 from relay.settings import Settings, load
 from relay.store import open_store
+from relay.store.jetstream import JetStreamStore
+from relay.team.up import syncs_always
 from relay.text import count, one_line
+from relay.viewer.app import is_loopback
 
 ROLES = {"intake", "planner", "builder", "repairer", "runner", "reviewer", "auditor", "distiller", "packager"}
 ROOM = 5e9
@@ -32,11 +40,12 @@ def examine() -> list[Check]:
     def attempt(probe: Callable[[Settings], str], otherwise: Literal["warning", "failed"] = "failed") -> Check:
         try:
             return Check(probe.__name__, "ok", probe(settings))
-        except (RelayError, OSError, ImportError, subprocess.TimeoutExpired) as error:
+        except (RelayError, OSError, ImportError, ValueError, subprocess.TimeoutExpired) as error:
             return Check(probe.__name__, otherwise, one_line(str(error), 600))
 
     needed = [attempt(probe) for probe in (store, sandbox, bots)]
-    return needed + [attempt(probe, "warning") for probe in (packages, disk, git, compiler)]
+    served = [durability, replicas, access] if settings.nats_url and needed[0].result == "ok" else []
+    return needed + [attempt(probe, "warning") for probe in (*served, packages, disk, git, compiler, gpus)]
 
 
 def store(settings: Settings) -> str:
@@ -45,6 +54,49 @@ def store(settings: Settings) -> str:
         return f"{'NATS' if settings.nats_url else settings.home}, {count(len(opened.runs()), 'run')}"
     finally:
         opened.close()
+
+
+def durability(settings: Settings) -> str:
+    with closing(JetStreamStore(settings)) as opened:
+        version = opened.connection.server["version"]
+    risk = "so a power cut can lose acknowledged events"
+    if not syncs_always(version):
+        raise Unavailable(f"NATS {version} syncs every two minutes, {risk}. From 2.10 on, set `sync_interval: always`.")
+    if not settings.nats_monitor_url:
+        raise Unavailable(
+            "NATS tells only its monitoring port whether it syncs each write. Set RELAY_NATS_MONITOR_URL."
+        )
+    with urllib.request.urlopen(f"{settings.nats_monitor_url.rstrip('/')}/jsz", timeout=10) as reply:
+        if not json.load(reply).get("config", {}).get("sync_always"):
+            raise Unavailable(f"NATS does not sync each write, {risk}. Set `sync_interval: always`.")
+    return "every write is synced"
+
+
+def replicas(settings: Settings) -> str:
+    with closing(JetStreamStore(settings)) as opened:
+        streams = opened.streams
+    for name, info in streams.items():
+        if info["config"]["num_replicas"] < 3:
+            raise Unavailable(
+                f"{name} has {count(info['config']['num_replicas'], 'replica')}. Use three, or back up often."
+            )
+        if behind := [each["name"] for each in info["cluster"].get("replicas", []) if each.get("offline")]:
+            raise Unavailable(f"The replica of {name} on {behind[0]} is offline.")
+    return "three or more of each stream"
+
+
+def access(settings: Settings) -> str:
+    with closing(JetStreamStore(settings)) as opened:
+        server = opened.connection.server
+    if not server.get("auth_required"):
+        raise Unavailable("NATS asks for no password, so any package's build script could write to the log.")
+    if not server.get("tls_required") and not is_loopback(urlsplit(settings.nats_address.split(",")[0]).hostname):
+        raise Unavailable("NATS does not use TLS, so its password and all code cross the network in the clear.")
+    return "a password" + " and TLS" * bool(server.get("tls_required"))
+
+
+def gpus(settings: Settings) -> str:
+    return "; ".join(map(str, hardware.gpus())) or "none, so runs with --gpus need another machine"
 
 
 def sandbox(settings: Settings) -> str:

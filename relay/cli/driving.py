@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, suppress
 
 import typer
 
@@ -43,6 +43,8 @@ def serve(client: Client, bots: Mapping[str, Bot], jobs: int) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     log.setLevel(logging.INFO)
     worker = Worker(client.journal, bots, client.settings)
+    client.store.wait_out(worker.stop)
+    worker.announce()
 
     def persist() -> None:
         while not worker.stop.is_set():
@@ -54,7 +56,13 @@ def serve(client: Client, bots: Mapping[str, Bot], jobs: int) -> None:
 
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            for ended in wait([pool.submit(persist) for _ in range(jobs)], return_when=FIRST_EXCEPTION).done:
-                ended.result()
+            threads = [pool.submit(persist) for _ in range(jobs)]
+            while True:
+                if health := client.settings.health_file:
+                    with suppress(Unavailable):
+                        client.store.last("health")  # this returns only once the log's leader answers
+                        health.touch()
+                for ended in wait(threads, 5, FIRST_EXCEPTION).done:
+                    return ended.result()
         finally:
             worker.stop.set()

@@ -1,9 +1,11 @@
 """Reports and lists on standard output."""
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich.console import Console
@@ -14,6 +16,9 @@ from relay.client import Client
 from relay.errors import Corrupt
 from relay.report import Report, cells, dollars
 from relay.text import count, one_line
+
+if TYPE_CHECKING:
+    from relay.team.batch import Ended
 
 COLOURS = {"reproduced": "green", "measured": "green", "mismatch": "red", "invalid": "red", "damaged": "red"}
 COLOURS |= dict.fromkeys(("inconclusive", "blocked", "limited"), "yellow")
@@ -51,6 +56,8 @@ def print_report(report: Report) -> None:
     for check in report.failed_checks:
         print(f"\nFailed check: {one_line(check, 2000)}")
     print_context(report)
+    if report.waiting_for:
+        print(f"\nThe next turn waits for a free {one_line(' or '.join(report.waiting_for))}.")
     for question in report.questions:
         print(f"\nQuestion {question.id}: {one_line(question.text, 2000)}")
         print(*(f"  {number}. {one_line(label)}" for number, label in enumerate(question.choices, 1)), sep="\n")
@@ -120,3 +127,17 @@ def print_runs(rows: list[dict[str, Any]]) -> None:
         verdicts = ", ".join(f"{number} {verdict}" for verdict, number in row["verdicts"].items())
         lines.append((row["run"], row["started"][:16].replace("T", " "), row["source"], row["status"], verdicts))
     print_table(("Run", "Started (UTC)", "Source", "Status", "Verdicts"), lines)
+
+
+def print_batch(results: Sequence["Ended"], summary: Path, as_json: bool) -> None:
+    if as_json:
+        rows = [each._asdict() | {"report": each.report and each.report.model_dump(mode="json")} for each in results]
+        print(json.dumps(rows, indent=2))
+        return
+    lines = []
+    for name, report, problem in results:
+        verdicts = Counter(task.verdict or "pending" for task in (report.tasks if report else ()))
+        outcome = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items()) or problem or ""
+        lines.append([name, *((report.run, report.status, dollars(report.cost_usd)) if report else "---"), outcome])
+    print_table(("Paper", "Run", "Status", "Cost", "Verdicts"), lines)
+    print(f"\nEach task: {summary}")

@@ -15,7 +15,7 @@ from relay import events as ev
 from relay.client import Client
 from relay.state import State
 from relay.telling import gist
-from relay.text import one_line
+from relay.text import count, one_line
 
 BARS = 8
 PATIENCE = 5
@@ -26,6 +26,15 @@ def describe(event: ev.Event) -> str:
     roles = dict.fromkeys(str(each.get("to")) for each in handoffs if isinstance(each, dict) and not each.get("waits"))
     line = one_line(gist(event), 1000) + (f" -> {one_line(', '.join(roles))}" if roles else "")
     return f"{event.seq:>4} {event.time:%H:%M:%S} {one_line(event.source):<9} {line}"
+
+
+def why_waiting(client: Client, state: State, handoff: ev.Handoff) -> str:
+    gpu, role = state.needs_gpu(handoff), handoff.to
+    able = [each for each in client.workers() if role in each.roles and (each.gpus or not gpu)]
+    wanted = f"Waiting for a free {role}{' with a GPU' * gpu}"
+    if able:
+        return f"{wanted}: {count(len(able), 'worker')} can do it, and may be busy."
+    return f"{wanted}. None is running: start `relay bot {role}`{' on a machine that has one' * gpu}."
 
 
 class Progress(AbstractContextManager["Progress"]):
@@ -65,10 +74,8 @@ class Progress(AbstractContextManager["Progress"]):
             and time.monotonic() - self.since > PATIENCE
             and not self.warned
         ):
-            role, self.warned = ready[0].handoff.to, True
-            self.console.print(
-                Text(f"Waiting for a free {role}. If none is running, start `relay bot {role}`."), soft_wrap=True
-            )
+            self.warned = True
+            self.console.print(Text(why_waiting(self.client, state, ready[0].handoff)), soft_wrap=True)
         if self.console.is_terminal:
             self.live.update(self.panel(state))
 

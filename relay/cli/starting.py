@@ -13,11 +13,13 @@ from relay.cli.app import (
     Budget,
     Data,
     Detach,
+    Gpus,
     Jobs,
     Json,
     Key,
     Method,
     Models,
+    Offline,
     Out,
     Repeats,
     Run,
@@ -50,7 +52,8 @@ def run(
     model: Models = None,
     budget_usd: Budget = None,
     sandbox: Sandbox = None,
-    offline: Annotated[bool, Option("--offline", help="Never let the code download data.")] = False,
+    gpus: Gpus = False,
+    offline: Offline = False,
     patches_only: Annotated[bool, Option("--patches-only", help="Ship patches in place of the source.")] = False,
     ask: Annotated[
         bool, Option("--ask", help="Wait for an answer where a task would be blocked for want of one.")
@@ -71,6 +74,7 @@ def run(
         timeout=timeout,
         as_of=as_of,
         sandbox=sandbox,
+        gpus=gpus,
         offline=offline,
         patches_only=patches_only,
         models=model,
@@ -126,6 +130,7 @@ def reproduce(
     model: Models = None,
     budget_usd: Budget = None,
     sandbox: Sandbox = None,
+    gpus: Gpus = False,
     detach: Detach = False,
     as_json: Json = False,
 ) -> None:
@@ -133,7 +138,7 @@ def reproduce(
     from relay.cli import driving
 
     options = options_from(
-        repeats=repeats, timeout=timeout, sandbox=sandbox, models=model, budget_usd=budget_usd, strict=strict
+        repeats=repeats, timeout=timeout, sandbox=sandbox, models=model, budget_usd=budget_usd, strict=strict, gpus=gpus
     )
     with connect() as client:
         started = client.reproduce(artifact, options, data=data, out=out, key=fingerprint(key))

@@ -16,6 +16,11 @@ SECRET_CONTENT = re.compile(
     rb"|(?<![\w+/-])(AKIA[0-9A-Z]{16}|gh[pousr]_[A-Za-z0-9]{36}|hf_[A-Za-z]{34}|AIza[\w-]{35}"
     rb"|sk-(ant|proj)-[\w-]{32,}|xox[bp]-[\w-]{24,})(?![\w+/-])"
 )
+GIT_TOKEN = re.compile(
+    rb"(?:git\+https?://|(?:url\s*=|clone\b[^\n]{0,80}?)\s*https?://|https?://(?=[^\s'\"]{1,300}\.git\b))"
+    rb"(?:[\w.%-]{1,100}:(?=[\w.%+=-]*\d)[\w.%+=-]{8,300}|(?=[\w-]*\d)[\w-]{20,300})(?::[\w-]{0,20})?@"
+)
+"""A password or token in a git URL. A placeholder such as `user:password` or `$TOKEN` is none."""
 SCANNED = 1 << 20
 
 
@@ -33,6 +38,7 @@ def why_left_out(path: Path) -> str | None:
         return None
     if not path.is_file():
         return "not a regular file"
-    if path.stat().st_size <= SCANNED and SECRET_CONTENT.search(path.read_bytes()):
+    content = path.read_bytes() if path.stat().st_size <= SCANNED else b""
+    if SECRET_CONTENT.search(content) or (b"://" in content and GIT_TOKEN.search(content)):
         return "it holds a private key or an access token"
     return None

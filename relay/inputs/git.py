@@ -36,7 +36,9 @@ def is_url(source: str) -> bool:
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@|\?\S*", "", text)
+    """Whatever stands before the host goes, as does a query; of `user@host:path`, any user but `git`."""
+    text = re.sub(r"(?<=://)(?:[^/\s]*|[^/\s@:]*:(?!\d+/)\S*)@|[?#]\S*", "", text)
+    return re.sub(r"^(?!git@)[\w.-]+@(?=[\w.-]+:)", "", text)
 
 
 def git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:

@@ -1,27 +1,20 @@
 """The tasks file: TOML, or CSV with the same names as columns."""
 
 import csv
-import difflib
-import io
 import json
 import re
-import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import ValidationError
 
 from relay.errors import BadInput
 from relay.inputs.published import parse_published, unit_name
+from relay.inputs.rows import Form, whole
 from relay.records import Published, Task
 from relay.text import decode
 
-KEYS = [*Task.model_fields, "published"]
-REMARKS = ("note", "notes", "comment", "comments", "description")
 STATISTICS = {"average": "mean", "avg": "mean", "sd": "std", "minimum": "min", "maximum": "max"}
-
-Row = tuple[str, dict[str, Any]]
-"""Where an entry stands in the file, and its fields."""
 
 
 def parse_tasks(content: bytes, name: str, limit: int) -> tuple[tuple[Task, ...], dict[str, Published]]:
@@ -29,8 +22,7 @@ def parse_tasks(content: bytes, name: str, limit: int) -> tuple[tuple[Task, ...]
     published = {}
     where = ""
     try:
-        text = decode(content)
-        rows = list(toml_rows(text) if name.lower().endswith(".toml") or "[[task" in text.lower() else csv_rows(text))
+        rows = FORM.rows(decode(content), name)
         if not rows:
             raise ValueError("it holds no task. Each needs at least a `metric`")
         if len(rows) > limit:
@@ -50,55 +42,6 @@ def parse_tasks(content: bytes, name: str, limit: int) -> tuple[tuple[Task, ...]
     return tuple(tasks.values()), published
 
 
-def key_of(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
-
-
-def toml_rows(text: str) -> Iterator[Row]:
-    try:
-        # A float would forget how many digits were printed.
-        document = tomllib.loads(text, parse_float=str)
-    except tomllib.TOMLDecodeError as error:
-        hint = "Text needs straight quotes, and a pattern with backslashes needs single ones"
-        raise ValueError(f"it is not valid TOML: {error}. {hint}") from None
-    for name, entries in document.items():
-        if key_of(name) not in ("task", "tasks") or not isinstance(entries, list | dict):
-            raise ValueError(f"`{name}` stands outside any task. Start each task with a line `[[task]]`")
-        for number, entry in enumerate([entries] if isinstance(entries, dict) else entries, 1):
-            if not isinstance(entry, dict):
-                raise ValueError("start each task with a line `[[task]]`")
-            yield f"task {number}", {key_of(key): value for key, value in entry.items()}
-
-
-def csv_rows(text: str) -> Iterator[Row]:
-    lines = io.StringIO(text, newline=None).readlines()
-    headers = (
-        (start, separator)
-        for start, line in enumerate(lines)
-        for separator in ",;\t|"
-        if "metric" in map(key_of, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-    )
-    start, separator = next(headers, (0, ""))
-    if not separator:
-        raise ValueError(
-            "no row names a `metric` column. Save it as CSV with a header row, or as TOML with `[[task]]` entries"
-        )
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-    header = [key_of(cell) for cell in next(reader)]
-    if twice := [name for name in KEYS if header.count(name) > 1]:
-        raise ValueError(f"the column `{twice[0]}` stands twice")
-    # A column of the user's own is left alone, unless it may be one of ours under a wrong name.
-    used = {name for name in header if name and (nearest(name) or "published" not in header)}
-    for cells in reader:
-        place = f"line {start + reader.line_num}"
-        if not "".join(cells).strip() or cells[0].startswith("#") or [key_of(cell) for cell in cells] == header:
-            continue
-        named = dict(zip(header, cells, strict=False))
-        if "".join(cells[len(header) :]).strip() or (separator == "," and has_split_number(header, cells)):
-            raise ValueError(f"{place} does not fit the header. Put quotes around a value that holds a {separator!r}")
-        yield place, {name: cell for name, cell in named.items() if name in used}
-
-
 def has_split_number(header: list[str], cells: list[str]) -> bool:
     """Whether a decimal comma without quotes has pushed the published value's end into the next column."""
     at = header.index("published") if "published" in header else len(cells)
@@ -107,30 +50,17 @@ def has_split_number(header: list[str], cells: list[str]) -> bool:
     return bool(match and (match[1] or len(cells) != len(header) or not takes_numbers))
 
 
-def nearest(name: str) -> list[str]:
-    return difflib.get_close_matches(name, KEYS, 1, 0.7)
+FORM = Form("task", [*Task.model_fields, "published"], "metric", "published", has_split_number)
 
 
 def parse_task(given: dict[str, Any], number: int) -> tuple[Task, Published | None]:
-    fields = {}
-    for key, value in given.items():
-        if key in REMARKS:
-            continue
-        if key not in KEYS:
-            advice = (
-                f"Did you mean `{nearest(key)[0]}`" if nearest(key) else f"The keys are {', '.join(KEYS)} and notes"
-            )
-            raise ValueError(f"`{key}` is not a key of a task. {advice}")
-        if isinstance(value, list | dict | bool):
-            raise ValueError(f"`{key}` must be one text or number")
-        if text := str(value).strip():
-            fields[key] = text
+    fields = FORM.fields(given)
     if "metric" not in fields:
         raise ValueError('`metric` is missing. Say what is measured, such as "test accuracy"')
     for key in {"unit", "printed_as"} & set(fields):
         fields[key] = unit_name(fields[key])
     for key in {"seeds", "occurrence"} & set(fields):
-        fields[key] = re.sub(r"[.,]0{1,2}$", "", fields[key])
+        fields[key] = whole(fields[key])
     if statistic := fields.get("statistic", "").lower():
         fields["statistic"] = STATISTICS.get(statistic, statistic)
     published = None

@@ -1,14 +1,16 @@
 """The tool loop. Each call goes on the log before its answer is used, so a conversation outlives any crash."""
 
 import json
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from relay import telemetry
 from relay.bot import Turn
 from relay.chain import sha256
 from relay.events import ModelCalled
 from relay.models import open_provider
-from relay.models.base import MAX_TOKENS, Message, Reply, Result
+from relay.models.base import MAX_TOKENS, Message, Reply, Result, split_name
 from relay.models.prices import at_most, price
 from relay.models.tools import Done, Tool, use
 from relay.records import Call, Tokens
@@ -118,19 +120,11 @@ class Conversation:
                 raise Stopped
             self.check_budget(history)
             turn.say(f"Asking {self.model}: {self.purpose}")
-            reply = self.provider.send(self.system, self.specs, history)
-            opening = {} if self.history else {"system": self.system, "tools": [spec._asdict() for spec in self.specs]}
-            call = Call(
-                role=self.role,
-                purpose=self.purpose,
-                conversation=self.key,
-                model=self.model,
-                stop=reply.stop,
-                detail=reply.detail,
-                tokens=reply.tokens,
-                cost_usd=price(self.model, reply.tokens, turn.settings),
-                transcript=turn.blobs.put(json.dumps(opening | {"sent": sent, "reply": reply.model_dump()}).encode()),
-            )
+            names, began = telemetry.chat_names(*split_name(self.model)), time.monotonic()
+            with telemetry.span(f"chat {names['gen_ai.request.model']}", names, "CLIENT") as span:
+                reply = self.provider.send(self.system, self.specs, history)
+                call = self.call_of(sent, reply)
+                telemetry.spent(span, names, call, time.monotonic() - began)
             turn.record(ModelCalled(call=call))
             turn.calls.append(call)
             if reply.stop != "failed":
@@ -138,6 +132,21 @@ class Conversation:
             if not reply.transient:
                 break
         raise NoAnswer(f"The {self.role} could not reach {self.model} ({reply.detail}).", later=True)
+
+    def call_of(self, sent: list[Message], reply: Reply) -> Call:
+        turn = self.turn
+        opening = {} if self.history else {"system": self.system, "tools": [spec._asdict() for spec in self.specs]}
+        return Call(
+            role=self.role,
+            purpose=self.purpose,
+            conversation=self.key,
+            model=self.model,
+            stop=reply.stop,
+            detail=reply.detail,
+            tokens=reply.tokens,
+            cost_usd=price(self.model, reply.tokens, turn.settings),
+            transcript=turn.blobs.put(json.dumps(opening | {"sent": sent, "reply": reply.model_dump()}).encode()),
+        )
 
     def check_budget(self, history: list[Message]) -> None:
         """The next call must fit even if none of it is cached and its answer is as long as it may be."""

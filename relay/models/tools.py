@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ConfigDict, ValidationError, create_model
 
+from relay import telemetry
 from relay.models.base import Result, Spec, ToolCall
 from relay.text import CONTROL
 
@@ -55,7 +56,9 @@ def use(tools: dict[str, Tool], call: ToolCall) -> Result | Done[Any]:
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             raise Refused(f"Wrong arguments. {'; '.join(faults)}.") from None
-        text = tools[call.name].function(**dict(arguments))
+        names = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.name, "gen_ai.tool.type": "function"}
+        with telemetry.span(f"execute_tool {call.name}", names):
+            text = tools[call.name].function(**dict(arguments))
     except Refused as refusal:
         return Result(call, str(refusal), True)
     if isinstance(text, Done):

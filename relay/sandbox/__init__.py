@@ -1,19 +1,26 @@
 """Runs untrusted code under limits. The kinds differ only in how they start a job."""
 
-from relay.errors import BadInput
+from relay.errors import Stopped, Unavailable
 from relay.records import SandboxKind
 from relay.sandbox.bubblewrap import Bubblewrap
-from relay.sandbox.process import Job, Mount, Result, Sandbox, Stopped
+from relay.sandbox.job import Job, Mount, Result
+from relay.sandbox.process import Sandbox
 from relay.settings import Settings
 
 __all__ = ["Job", "Mount", "Result", "Sandbox", "Stopped", "open_sandbox"]
 
 
 def open_sandbox(kind: SandboxKind, settings: Settings) -> Sandbox:
+    kind, causes = settings.sandbox if kind == "auto" else kind, []
     if kind == "none":
         return Sandbox(settings)
-    if kind == "docker":
-        raise BadInput(
-            "This version has no Docker sandbox. Use `--sandbox bubblewrap`, or `--sandbox none` for trusted code."
-        )
-    return Bubblewrap(settings)
+    for each in ("bubblewrap", "docker") if kind == "auto" else (kind,):
+        try:
+            if each == "bubblewrap":
+                return Bubblewrap(settings)
+            from relay.sandbox.docker import Docker
+
+            return Docker(settings)
+        except Unavailable as error:
+            causes.append(str(error))
+    raise Unavailable(" ".join([*causes, "For code that you trust, there is `--sandbox none`."]))

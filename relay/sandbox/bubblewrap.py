@@ -9,7 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from relay.errors import Unavailable
-from relay.sandbox.process import PYTHON, Job, Mount, Sandbox
+from relay.sandbox.job import Job, Mount
+from relay.sandbox.process import PYTHON, Sandbox
 from relay.scratch import locked
 from relay.settings import Settings
 
@@ -31,7 +32,6 @@ SYSTEM = [
     # Not the whole prefix: that may be ~/.local, which holds the store.
     *(str(PYTHON / name) for name in ("bin", "lib", "lib64")),
 ]
-OTHERWISE = "or use `--sandbox none` for code that you trust."
 
 
 class Bubblewrap(Sandbox):
@@ -50,6 +50,11 @@ class Bubblewrap(Sandbox):
         if job.network:
             argv.append("--share-net")
             shown += ["/etc/resolv.conf", *filter(None, map(env.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")))]
+        if job.gpus:
+            shown += ["/sys/bus/pci", "/sys/devices", "/sys/module"]
+            # Which card a device file is depends on the driver, so all are bound, and CUDA_VISIBLE_DEVICES picks.
+            for device in [*Path("/dev").glob("nvidia*"), Path("/dev/dxg")]:
+                argv += ["--dev-bind-try", str(device), str(device)]
         for path in shown:
             if not any(Path(path).is_relative_to(other) for other in SYSTEM if other != path):
                 argv += ["--ro-bind-try", path, path]
@@ -62,11 +67,11 @@ class Bubblewrap(Sandbox):
 @cache
 def working_program(prefix: Path) -> str:
     if sys.platform != "linux":
-        raise Unavailable(f"The bubblewrap sandbox needs Linux. Run on Linux, {OTHERWISE}")
+        raise Unavailable("The bubblewrap sandbox needs Linux.")
     program = shutil.which("bwrap") or install(prefix)
     trial = subprocess.run([program, "--ro-bind", "/", "/", *ISOLATE, "true"], capture_output=True, text=True)
     if trial.returncode:
-        raise Unavailable(f"bubblewrap cannot start here ({trial.stderr.strip()}). Allow user namespaces, {OTHERWISE}")
+        raise Unavailable(f"bubblewrap cannot start here ({trial.stderr.strip()}). Allow user namespaces.")
     return program
 
 
@@ -82,8 +87,6 @@ def install(prefix: Path) -> str:
             try:
                 asyncio.run(fetch())
             except Exception as error:  # rattler's errors share no base class
-                raise Unavailable(
-                    f"bubblewrap is missing and could not be fetched ({error}). Install it, {OTHERWISE}"
-                ) from None
+                raise Unavailable(f"bubblewrap is missing and could not be fetched ({error}). Install it.") from None
             (prefix / "ready").touch()
     return str(prefix / "bin/bwrap")

@@ -1,24 +1,20 @@
-"""Watches a process tree: time, memory and output limits, and nothing left alive at the end."""
+"""A job as a tree of this machine's processes, with nothing left alive at the end."""
 
 import os
 import re
-import selectors
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
-from typing import Literal, NamedTuple
 
 import psutil
 
+from relay.sandbox.job import Job, Limits, Mount, Result, watch
 from relay.settings import Settings
 
-TAIL = 64_000
 PYTHON = Path(sys.base_prefix)
 """An artifact's scripts need a Python 3 of the machine's; ours is the one that is sure to exist."""
 
@@ -27,50 +23,16 @@ TUNING = re.compile(r"OPENBLAS_\w+|OMP_NUM_THREADS|MKL_(NUM_THREADS|CBWR)")
 DOWNLOADS = re.compile(
     r"(?i:https?_proxy|no_proxy)|SSL_CERT_(FILE|DIR)|(PIP|UV)_(EXTRA_)?INDEX_URL|UV_(DEFAULT_INDEX|HTTP_TIMEOUT)"
 )
-
-Ending = Literal["exited", "timeout", "memory", "output"]
-
-
-class Stopped(Exception):
-    """The job was killed because its result is no longer wanted."""
-
-
-class Mount(NamedTuple):
-    host: Path
-    inside: str
-    writable: bool = False
-
-
-@dataclass(frozen=True)
-class Job:
-    argv: Sequence[str]
-    tmp: Path
-    """The job's own `/tmp`, home and working folder."""
-    timeout: float
-    mounts: Sequence[Mount] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
-    network: bool = False
-    metered: Sequence[Path] = ()
-    """Folders whose content counts as output."""
-    allowance: int = 0
-    """Bytes in those folders that do not count."""
-
-
-class Result(NamedTuple):
-    ending: Ending
-    exit_code: int
-    seconds: float
-    peak_memory: int
-    tail: str
-    """The end of standard output and standard error together."""
-
-    @property
-    def ok(self) -> bool:
-        return self.ending == "exited" and self.exit_code == 0
+DRIVER = "/usr/local/nvidia"
+"""Where NVIDIA's container tools put the driver, on machines that are containers themselves."""
 
 
 def tuning() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if TUNING.fullmatch(name)}
+
+
+def downloading() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if DOWNLOADS.fullmatch(name)}
 
 
 class Sandbox:
@@ -79,8 +41,7 @@ class Sandbox:
     name = "none"
 
     def __init__(self, settings: Settings) -> None:
-        self.max_memory = int(settings.max_memory_bytes or psutil.virtual_memory().total * 0.9)
-        self.max_output = int(settings.max_output_bytes)
+        self.limits = Limits.of(settings)
 
     def path(self, mount: Mount) -> str:
         """Where a job sees the mount."""
@@ -89,23 +50,25 @@ class Sandbox:
     def prefix(self, job: Job, env: Mapping[str, str]) -> list[str]:
         return []
 
-    def run(self, job: Job, stop: Event, say: Callable[[str], None] = lambda line: None) -> Result:
+    def environment(self, job: Job) -> dict[str, str]:
         (job.tmp / "home").mkdir(parents=True, exist_ok=True)
         tmp = self.path(Mount(job.tmp, "/tmp"))
-        env = {
-            "PATH": f"{PYTHON}/bin:/usr/local/bin:/usr/bin:/bin",
-            "HOME": f"{tmp}/home",
-            "TMPDIR": tmp,
-            "LC_ALL": "C.UTF-8",
-        }
-        env |= tuning() | {
-            name: value for name, value in os.environ.items() if job.network and DOWNLOADS.fullmatch(name)
-        }
-        env |= job.env
-        # The limit on each process stops a sudden allocation; `watch` adds the processes up.
-        limit = ["bash", "-c", f'ulimit -c 0 -d {self.max_memory // 1024} 2>/dev/null; exec "$@"', "job"]
+        env = {"PATH": f"{PYTHON}/bin:/usr/local/bin:/usr/bin:/bin", "HOME": f"{tmp}/home", "TMPDIR": tmp}
+        # With no GPU asked for, none may be found: the run would be recorded as one on the CPU.
+        env |= {"LC_ALL": "C.UTF-8", "CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in job.gpus)}
+        if job.gpus:
+            env |= {"PATH": f"{env['PATH']}:{DRIVER}/bin", "LD_LIBRARY_PATH": f"{DRIVER}/lib64"}
+        return env | tuning() | (downloading() if job.network else {}) | dict(job.env)
+
+    def command(self, job: Job) -> list[str]:
+        """The limit on each process stops a sudden allocation. CUDA maps far more than it uses, so it is spared."""
+        memory = "" if job.gpus else f"-d {self.limits.memory // 1024}"
+        return ["bash", "-c", f'ulimit -c 0 {memory} 2>/dev/null; exec "$@"', "job", *job.argv]
+
+    def run(self, job: Job, stop: Event, say: Callable[[str], None] = lambda line: None) -> Result:
+        env = self.environment(job)
         with subprocess.Popen(
-            [*self.prefix(job, env), *limit, *job.argv],
+            [*self.prefix(job, env), *self.command(job)],
             cwd=job.tmp,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -113,93 +76,51 @@ class Sandbox:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         ) as process:
-            family: set[psutil.Process] = set()
+            family = Family(process, self.limits.memory)
             try:
-                return self.watch(process, family, job, stop, say)
+                return watch(family, job, self.limits, stop, say)
             finally:
-                kill(process, family)
+                family.kill()
 
-    def watch(
-        self,
-        process: "subprocess.Popen[bytes]",
-        family: set[psutil.Process],
-        job: Job,
-        stop: Event,
-        say: Callable[[str], None],
-    ) -> Result:
+
+class Family:
+    def __init__(self, process: "subprocess.Popen[bytes]", max_memory: int) -> None:
         assert process.stdout
-        began = next_look = time.monotonic()
-        tail, printed, said, peak = b"", 0, 0, 0
-        ending: Ending | None = None
-        with selectors.DefaultSelector() as selector:
-            selector.register(process.stdout, selectors.EVENT_READ)
-            while ending is None:
-                if stop.is_set():
-                    raise Stopped
-                exited = process.poll() is not None
-                chunk = os.read(process.stdout.fileno(), 1 << 20) if selector.select(0 if exited else 0.05) else None
-                if chunk == b"":
-                    with suppress(subprocess.TimeoutExpired):
-                        process.wait(0.05)
-                tail, printed = (tail + (chunk or b""))[-TAIL:], printed + len(chunk or b"")
-                now = time.monotonic()
-                if exited and not chunk:
-                    ending = "exited"
-                elif now - began > job.timeout:
-                    ending = "timeout"
-                if now >= next_look or ending:
-                    family.update(descendants(process))
-                    family -= {each for each in family if not each.is_running()}
-                    peak = max(peak, memory(family, self.max_memory))
-                    if peak > self.max_memory:
-                        ending = "memory"
-                    elif max(printed, sum(map(size, job.metered)) - job.allowance) > self.max_output:
-                        ending = "output"
-                    if printed > said and (lines := tail[-2000:].strip().splitlines()):
-                        say(lines[-1].decode(errors="replace"))
-                    # Looking must stay a small share of the time, however many files there are.
-                    said, next_look = printed, now + max(0.2, 20 * (time.monotonic() - now))
-        code = process.returncode if ending == "exited" else -signal.SIGKILL
-        return Result(ending, code, round(time.monotonic() - began, 3), peak, tail.decode(errors="replace"))
+        self.process, self.max_memory, self.output = process, max_memory, process.stdout.fileno()
+        self.members: set[psutil.Process] = set()
 
+    def status(self, wait: float) -> int | None:
+        with suppress(subprocess.TimeoutExpired):
+            return self.process.wait(wait)
+        return None
 
-def descendants(process: "subprocess.Popen[bytes]") -> list[psutil.Process]:
-    with suppress(psutil.Error):
-        if process.returncode is None:
-            root = psutil.Process(process.pid)
-            return [root, *root.children(recursive=True)]
-    return []
-
-
-def memory(family: Iterable[psutil.Process], limit: int) -> int:
-    """Resident bytes. Forked workers share pages, so an excess is measured again in the slow, exact way."""
-    rough = exact = 0
-    for process in family:
+    def look(self) -> None:
         with suppress(psutil.Error):
-            rough += process.memory_info().rss
-    if rough <= limit:
-        return rough
-    for process in family:
-        with suppress(psutil.Error):
-            info = process.memory_full_info()
-            exact += getattr(info, "pss", info.uss)
-    return exact
+            if self.process.returncode is None:
+                root = psutil.Process(self.process.pid)
+                self.members.update([root, *root.children(recursive=True)])
+        self.members = {each for each in self.members if each.is_running()}
 
+    def usage(self) -> tuple[int, int]:
+        """Forked workers share pages, so an excess of memory is measured again in the slow, exact way."""
+        self.look()
+        rough = exact = threads = 0
+        for process in self.members:
+            with suppress(psutil.Error):
+                rough, threads = rough + process.memory_info().rss, threads + process.num_threads()
+        if rough <= self.max_memory:
+            return rough, threads
+        for process in self.members:
+            with suppress(psutil.Error):
+                info = process.memory_full_info()
+                exact += getattr(info, "pss", info.uss)
+        return exact, threads
 
-def size(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with suppress(OSError):
-                total += os.lstat(os.path.join(parent, name)).st_size
-    return total
-
-
-def kill(process: "subprocess.Popen[bytes]", seen: set[psutil.Process]) -> None:
-    family = seen | set(descendants(process))
-    with suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    for each in family:
-        with suppress(psutil.Error):
-            each.kill()
-    process.wait()
+    def kill(self) -> None:
+        self.look()
+        with suppress(OSError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        for each in self.members:
+            with suppress(psutil.Error):
+                each.kill()
+        self.process.wait()

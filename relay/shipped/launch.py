@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -60,14 +61,16 @@ def run(trial: Path, env: dict[str, str]) -> int:
         process = subprocess.Popen(
             argv, cwd=trial / "src", env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
         )
+        waiter = threading.Thread(target=process.wait, daemon=True)  # `wait` with a timeout notices the end late
+        waiter.start()
         try:
             while True:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.1)
+                waiter.join(0.1)
+                over = not waiter.is_alive()
                 for log, stream in echoes:
                     stream.write(log.read(1 << 24))
                     stream.flush()
-                if process.returncode is not None:
+                if over:
                     return process.returncode
         finally:
             with suppress(OSError):
@@ -109,6 +112,8 @@ def main(name: str, repetition: str = "0", *extra: str) -> int:
         QUIET, PATH=f"{prefix}/bin:{os.environ.get('PATH', os.defpath)}", DATA_ROOT=str(root("DATA_ROOT", "data"))
     )
     env.update(ENV_ROOT=str(prefix), SUPPORT=str(Path(__file__).resolve().parent), HOST_PYTHON=sys.executable)
+    if any((prefix / "lib").glob("libcudart.so*")):  # TensorFlow looks for it by name
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(prefix / "lib"), env.get("LD_LIBRARY_PATH")]))
     trials = [folder / f"trial{index}" for index in range(1 if smoke else plan["trials"])]
     with downloads.proxy(ARTIFACT / "setup/downloads.json", fetched, env) as proxied:
         for index, trial in enumerate(trials):

@@ -8,7 +8,7 @@ def open_store(settings: Settings) -> Store:
     if settings.nats_url:
         from relay.store.jetstream import JetStreamStore
 
-        return JetStreamStore(settings.nats_url, settings.cache / "blobs", settings.lease_seconds)
+        return JetStreamStore(settings)
     from relay.store.embedded import EmbeddedStore
 
     return EmbeddedStore(settings.home)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
+from threading import Event
 from typing import NamedTuple, Protocol
 
 from relay.blobs import Blobs
@@ -30,10 +31,17 @@ class Store(Protocol):
     def read(self, run: str, after: int = 0, limit: int | None = None) -> list[bytes]:
         """The stored events that follow number `after`. The run's last is checked against a hash kept beside it."""
 
+    def last(self, run: str) -> bytes:
+        """The run's newest event, unchecked."""
+
     def runs(self) -> dict[str, int]:
         """Each run's number of events."""
 
-    def offer(self, role: str, run: str, handoff: str) -> None: ...
+    def offer(self, role: str, run: str, handoff: str) -> None:
+        """May be lost, which costs a delay: workers offer the log's open handoffs again."""
+
+    def waiting(self) -> dict[str, int]:
+        """For each queue, the batons that nobody has taken."""
 
     def take(self, roles: Collection[str], timeout: float) -> Baton | None: ...
 
@@ -47,5 +55,13 @@ class Store(Protocol):
         """Tell whoever listens now. Progress stays off the log."""
 
     def listen(self, run: str, hear: Callable[[str], None]) -> None: ...
+
+    def announce(self, worker: str, about: bytes) -> None:
+        """Answer with this, from now on, whoever asks which workers there are."""
+
+    def workers(self) -> list[bytes]: ...
+
+    def wait_out(self, stop: Event) -> None:
+        """From now on, wait through a server's outage of any length, unless `stop` is set."""
 
     def close(self) -> None: ...

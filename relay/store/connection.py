@@ -1,60 +1,239 @@
 """A NATS connection on a thread of its own, so that bots are plain functions and heartbeats go on while they work."""
 
 import asyncio
-import re
+import json
+import logging
+import ssl
 import threading
-from collections.abc import Coroutine
+import time
+from base64 import b64decode
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 import nats.errors
 from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from nats.js.errors import APIError, NotFoundError
 
-from relay.errors import Unavailable
+from relay.errors import BadInput, Unavailable
+from relay.settings import Settings
 
 T = TypeVar("T")
+Listener = Callable[[Msg], Awaitable[None]]
+TROUBLE = (nats.errors.Error, TimeoutError, OSError)
+WRONG_LAST_SEQUENCE = (10071, 10164)
+TIMEOUT = 5
+PATIENCE = 20
+"""Seconds that a command waits through an outage: more than a cluster needs to elect a leader."""
+
+log = logging.getLogger("relay")
+
+
+class Stored(NamedTuple):
+    position: int
+    data: bytes
+    headers: bytes
+    time: str
+
+    @property
+    def age(self) -> float:
+        return time.time() - datetime.fromisoformat(self.time).timestamp()
 
 
 class Connection:
-    def __init__(self, url: str) -> None:
-        self.address = re.sub(r"(//|^|,)[^/,]*@", r"\1", url)
+    def __init__(self, settings: Settings) -> None:
+        self.address, self.options = settings.nats_address, options_for(settings)
         self.client = Client()
         self.trouble: Exception | None = None
+        self.stop: threading.Event | None = None
+        """While there is one, and it is not set, no outage is too long."""
+        self.listeners: dict[str, tuple[Listener, Subscription | None]] = {}
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.closing = self.closed = False
         self.loop = asyncio.new_event_loop()
         threading.Thread(target=self.loop.run_forever, daemon=True, name="nats").start()
         try:
-            self.call(self.connect(url))
+            self.call(self.connect())
         except Unavailable:
             self.close()
             raise
-        self.js = self.client.jetstream(timeout=10)
 
-    async def connect(self, url: str) -> None:
+    async def connect(self) -> None:
         async def remember(error: Exception) -> None:
             self.trouble = error
 
-        await self.client.connect(
-            url.split(",") if "," in url else url, error_cb=remember, max_reconnect_attempts=2, reconnect_time_wait=1
-        )
+        async def reopen() -> None:
+            """The library reconnects by itself, save after an error that the server sent."""
+            while not self.closing and not self.client.is_connected:
+                await asyncio.sleep(1)
+                with suppress(*TROUBLE):
+                    await self.connect()
+
+        async def closed() -> None:
+            if self.client is client:
+                self.send(reopen())
+
+        client = Client()
+        await client.connect(**self.options, error_cb=remember, closed_cb=closed, max_reconnect_attempts=2)
         # A wrong address must fail at once, but a server that was there is worth waiting for.
-        self.client.options["max_reconnect_attempts"] = -1
+        client.options["max_reconnect_attempts"] = -1
+        self.client, self.js = client, client.jetstream(timeout=TIMEOUT)
+        for subject, (listener, _) in list(self.listeners.items()):
+            await self.subscribe(subject, listener)
+
+    @property
+    def server(self) -> dict[str, Any]:
+        """What it said of itself on connecting."""
+        return self.client._server_info
+
+    async def subscribe(self, subject: str, listener: Listener) -> None:
+        self.listeners[subject] = listener, None
+        self.listeners[subject] = listener, await self.client.subscribe(subject, cb=listener)
+
+    async def unsubscribe(self, subject: str) -> None:
+        if subscription := self.listeners.pop(subject, (None, None))[1]:
+            await subscription.unsubscribe()
+
+    async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """For what is safe to repeat. It fails only if the server refuses, or is away for too long."""
+        began, warned, self.trouble = time.monotonic(), False, None if self.client.is_connected else self.trouble
+        while True:
+            try:
+                if not self.client.is_connected:
+                    raise ConnectionError("not connected")
+                return await attempt()
+            except TROUBLE as error:
+                if "permissions violation" in str(self.trouble):  # this looks like a timeout
+                    raise PermissionError(str(self.trouble)) from None
+                waited, stopping = time.monotonic() - began, self.stop and self.stop.is_set()
+                refused = isinstance(error, APIError) and error.code in (400, 403, 404)
+                if refused or (stopping and waited > TIMEOUT) or (not self.stop and waited > PATIENCE):
+                    raise
+                if waited > PATIENCE and not warned:
+                    log.warning("Waiting for NATS at %s (%s).", self.address, str(error) or "no answer")
+                    warned = True
+                await asyncio.sleep(0.2)
+
+    async def ask(self, subject: str, **request: object) -> dict[str, Any]:
+        """A call to JetStream's API."""
+
+        async def attempt() -> dict[str, Any]:
+            message = await self.client.request(f"$JS.API.{subject}", json.dumps(request).encode(), TIMEOUT)
+            reply: dict[str, Any] = json.loads(message.data)
+            if "error" in reply:
+                APIError.from_error(reply["error"])
+            return reply
+
+        return await self.insist(attempt)
+
+    async def get(self, stream: str, subject: str, after: int | None = None) -> Stored | None:
+        """The subject's first message after that position, or its last. The leader answers, so it is not stale."""
+        which = {"last_by_subj": subject} if after is None else {"seq": after + 1, "next_by_subj": subject}
+        try:
+            found = (await self.ask(f"STREAM.MSG.GET.{stream}", **which))["message"]
+        except NotFoundError as error:
+            if error.err_code != 10037:  # the stream is missing, not the message
+                raise
+            return None
+        return Stored(found["seq"], b64decode(found.get("data", "")), b64decode(found.get("hdrs", "")), found["time"])
+
+    async def put(self, stream: str, subject: str, after: int, data: bytes, **headers: str) -> int | Stored:
+        """Store a message as the subject's next after that position. Returns its position, or what stands there."""
+        headers["Nats-Expected-Last-Subject-Sequence"] = str(after)
+
+        async def attempt() -> int | Stored:
+            try:
+                return (await self.js.publish(subject, data, headers=headers)).seq
+            except APIError as error:
+                if error.err_code not in WRONG_LAST_SEQUENCE:
+                    raise
+            # It may be this very message, from a try that timed out; or one that is still on its way to the replicas.
+            if found := await self.get(stream, subject, after):
+                return found
+            raise TimeoutError(f"{subject} does not end where it did")
+
+        return await self.insist(attempt)
+
+    async def subjects(self, stream: str, pattern: str) -> dict[str, int]:
+        """The number of messages on each. The server lists 100,000 at a time."""
+        found: dict[str, int] = {}
+        while True:
+            reply = await self.ask(f"STREAM.INFO.{stream}", subjects_filter=pattern, offset=len(found))
+            page = reply["state"].get("subjects") or {}
+            known = len(found)
+            found |= page
+            if len(found) == known or len(found) >= reply.get("total", 0):
+                return found
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
+        if self.closed:
+            work.close()
+            raise Unavailable(f"The connection to NATS at {self.address} was closed.")
         try:
             return asyncio.run_coroutine_threadsafe(work, self.loop).result()
-        except (nats.errors.Error, TimeoutError, ConnectionError) as error:
-            cause = error if self.client.is_connected else self.trouble or error
-            raise Unavailable(
-                f"NATS at {self.address} cannot be used ({str(cause) or 'no answer'}). Check that it runs, with "
-                "JetStream (`nats-server -js`) and free disk space, or unset RELAY_NATS_URL to work on this machine."
-            ) from None
+        except (*TROUBLE, CancelledError) as error:
+            cause = str(error if self.client.is_connected else self.trouble or error) or "no answer"
+            if "ermission" in cause or "uthoriz" in cause:
+                advice = "Check the user and password in RELAY_NATS_URL, and what that user may do."
+            elif "certificate" in cause.lower() or "ssl" in cause.lower():
+                advice = "Check RELAY_NATS_CA, and that the server's certificate names this address."
+            else:
+                advice = (
+                    "Check that it runs, with JetStream (`nats-server -js`) and free disk space, "
+                    "or unset RELAY_NATS_URL to work on this machine."
+                )
+            raise Unavailable(f"NATS at {self.address} cannot be used ({cause}). {advice}") from None
+
+    def send(self, message: Coroutine[Any, Any, None]) -> None:
+        """For messages whose loss costs only a delay. They leave in the order given, and nobody waits for them."""
+
+        def over(task: asyncio.Task[None]) -> None:
+            self.tasks.remove(task)
+            if not task.cancelled():
+                task.exception()
+
+        def begin() -> None:
+            self.tasks.add(task := self.loop.create_task(message))
+            task.add_done_callback(over)
+
+        message.close() if self.closed else self.loop.call_soon_threadsafe(begin)
 
     def close(self) -> None:
         async def finish() -> None:
+            self.closing = True
+            await asyncio.sleep(0)  # what was sent last leaves first
+            others = asyncio.all_tasks() - {asyncio.current_task()}
             with suppress(Exception):
                 await asyncio.wait_for(self.client.close(), 2)
-            for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in others:
                 task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
 
-        self.call(finish())
-        self.loop.call_soon_threadsafe(self.loop.stop)
+        if not self.closing:
+            self.call(finish())
+            self.closed = True
+            self.loop.call_soon_threadsafe(self.loop.stop)
+
+
+def options_for(settings: Settings) -> dict[str, Any]:
+    # The user goes apart from the addresses, so that it holds for the servers that a cluster tells of, too.
+    who = (settings.nats_url or "").split(",")[0].rpartition("@")[0].split("//", 1)[-1]
+    user, colon, password = map(unquote, who.partition(":"))
+    options: dict[str, Any] = {"servers": settings.nats_address.split(","), "reconnect_time_wait": 0.5}
+    options |= {"ping_interval": 10, "name": "reprorelay"}
+    options |= {"user": user, "password": password} if colon else {"token": user or None}
+    if settings.nats_creds:
+        options["user_credentials"] = str(settings.nats_creds)
+    if settings.nats_ca or settings.nats_cert or settings.nats_address.startswith("tls:"):
+        try:
+            options["tls"] = ssl.create_default_context(cafile=settings.nats_ca)
+            if settings.nats_cert:
+                options["tls"].load_cert_chain(settings.nats_cert, settings.nats_key)
+        except ssl.SSLError:
+            raise BadInput("RELAY_NATS_CA, RELAY_NATS_CERT and RELAY_NATS_KEY take files in PEM form.") from None
+    return options

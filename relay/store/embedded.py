@@ -3,100 +3,108 @@
 import fcntl
 import sqlite3
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-
-from sqlalchemy import URL, event, exc
-from sqlmodel import Field, Session, SQLModel, col, create_engine, select
 
 from relay.blobs import Blobs
 from relay.chain import damaged, sha256
 from relay.errors import DISK_FULL, Unavailable
+from relay.scratch import locked
 from relay.store.base import Baton, Conflict
 
+# The chain cannot vouch for its own end, so `head` keeps that too.
+SCHEMA = """
+PRAGMA journal_mode=WAL;
+PRAGMA synchronous=FULL;
+CREATE TABLE IF NOT EXISTS event
+  (run VARCHAR NOT NULL, seq INTEGER NOT NULL, raw BLOB NOT NULL, PRIMARY KEY (run, seq));
+CREATE TABLE IF NOT EXISTS head (run VARCHAR NOT NULL PRIMARY KEY, seq INTEGER NOT NULL, sha256 VARCHAR NOT NULL);
+"""
 
-class StoredEvent(SQLModel, table=True):
-    __tablename__ = "event"
-    run: str = Field(primary_key=True)
-    seq: int = Field(primary_key=True)
-    raw: bytes
 
-
-class Head(SQLModel, table=True):
-    """The chain cannot vouch for its own end, so the end is kept here too."""
-
-    run: str = Field(primary_key=True)
+@dataclass(eq=False)
+class Write:
+    run: str
     seq: int
-    sha256: str
-
-
-def configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.execute("PRAGMA journal_mode=WAL")
-    connection.execute("PRAGMA synchronous=FULL")
+    raw: bytes
+    stored: bool | None = None
 
 
 class EmbeddedStore:
     def __init__(self, home: Path) -> None:
         self.blobs = Blobs(home / "blobs")
         self.file, self.locks = home / "log.sqlite", home / "locks"
-        self.locks.mkdir(parents=True, exist_ok=True)
-        self.engine = create_engine(
-            URL.create("sqlite", database=str(self.file)), connect_args={"timeout": 60}, max_overflow=-1
-        )
-        event.listen(self.engine, "connect", configure)
+        self.writing, self.reading, self.writes = threading.Lock(), threading.Lock(), list[Write]()
         # Batons live only in this process: after a crash, the log's open handoffs are offered again.
         self.batons: list[tuple[str, Baton]] = []
         self.arrival = threading.Condition()
         self.listeners: dict[str, Callable[[str], None]] = {}
-        with (self.locks / "schema").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            with self.session() as session:
-                tables = [SQLModel.metadata.tables[name] for name in ("event", "head")]
-                SQLModel.metadata.create_all(session.connection(), tables)
-                session.commit()
+        self.announced: dict[str, bytes] = {}
+        with locked(self.locks / "schema"), self.using(self.writing):
+            self.writer, self.reader = (sqlite3.connect(self.file, 60, check_same_thread=False) for _ in range(2))
+            self.writer.executescript(SCHEMA)
 
     @contextmanager
-    def session(self) -> Iterator[Session]:
+    def using(self, lock: threading.Lock) -> Iterator[None]:
         try:
-            with Session(self.engine) as session:
-                yield session
-        except exc.IntegrityError:
-            raise Conflict from None
-        except exc.DatabaseError as error:
-            if "full" in str(error.orig):
+            with lock:
+                yield
+        except sqlite3.DatabaseError as error:
+            if "full" in str(error):
                 raise Unavailable(DISK_FULL) from None
             advice = "Check that its disk is not full and that you may write there, or set RELAY_HOME."
-            raise Unavailable(f"The store {self.file} cannot be used ({error.orig}). {advice}") from None
+            raise Unavailable(f"The store {self.file} cannot be used ({error}). {advice}") from None
 
     def append(self, run: str, seq: int, raw: bytes) -> None:
-        with self.session() as session:
-            head = session.get(Head, run) or Head(run=run, seq=0, sha256="")
-            if head.seq != seq - 1:
-                raise Conflict
-            # Two writers may both get here; the event's primary key lets only one commit.
-            head.seq, head.sha256 = seq, sha256(raw)
-            session.add_all([StoredEvent(run=run, seq=seq, raw=raw), head])
-            session.commit()
+        """Whoever gets the lock commits for all who wait, so that they share one sync."""
+        self.writes.append(mine := Write(run, seq, raw))
+        try:
+            with self.using(self.writing):
+                if mine.stored is None:
+                    batch = [each for each in self.writes.copy() if each.stored is None]
+                    with self.writer:
+                        self.writer.execute("BEGIN IMMEDIATE")
+                        results = [self.insert(each) for each in batch]
+                    for each, stored in zip(batch, results, strict=True):
+                        each.stored = stored
+        finally:
+            self.writes.remove(mine)
+        if not mine.stored:
+            raise Conflict
+
+    def insert(self, new: Write) -> bool:
+        if head_of(self.writer, new.run)[0] != new.seq - 1:
+            return False
+        self.writer.execute("INSERT INTO event VALUES (?, ?, ?)", (new.run, new.seq, new.raw))
+        self.writer.execute("REPLACE INTO head VALUES (?, ?, ?)", (new.run, new.seq, sha256(new.raw)))
+        return True
 
     def read(self, run: str, after: int = 0, limit: int | None = None) -> list[bytes]:
-        with self.session() as session:
-            head = session.get(Head, run)
-            if head is None or head.seq <= after:
+        with self.using(self.reading):
+            length, digest = head_of(self.reader, run)
+            if length <= after:
                 return []
-            last = min(head.seq, after + (limit or head.seq))
-            wanted = select(StoredEvent.raw).where(
-                StoredEvent.run == run, StoredEvent.seq > after, StoredEvent.seq <= last
-            )
-            rows = session.exec(wanted.order_by(col(StoredEvent.seq)))
-            lines = [raw.encode() if isinstance(raw, str) else raw for raw in rows]
-            if not lines or (last == head.seq and sha256(lines[-1]) != head.sha256):
-                raise damaged(run, f"its last event, number {head.seq}, was changed or removed")
-            return lines
+            last = min(length, after + (limit or length))
+            query = "SELECT CAST(raw AS BLOB) FROM event WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq"
+            lines = [raw for (raw,) in self.reader.execute(query, (run, after, last))]
+        if not lines or (last == length and sha256(lines[-1]) != digest):
+            raise damaged(run, f"its last event, number {length}, was changed or removed")
+        return lines
+
+    def last(self, run: str) -> bytes:
+        with self.using(self.reading):
+            query = "SELECT CAST(raw AS BLOB) FROM event WHERE run = ? ORDER BY seq DESC LIMIT 1"
+            return b"".join(raw for (raw,) in self.reader.execute(query, (run,)))
 
     def runs(self) -> dict[str, int]:
-        with self.session() as session:
-            return dict(session.exec(select(Head.run, Head.seq)).all())
+        with self.using(self.reading):
+            return dict(self.reader.execute("SELECT run, seq FROM head"))
+
+    def waiting(self) -> dict[str, int]:
+        return Counter(role for role, _ in self.batons.copy())
 
     def offer(self, role: str, run: str, handoff: str) -> None:
         with self.arrival:
@@ -139,5 +147,20 @@ class EmbeddedStore:
     def listen(self, run: str, hear: Callable[[str], None]) -> None:
         self.listeners[run] = hear
 
+    def announce(self, worker: str, about: bytes) -> None:
+        self.announced[worker] = about
+
+    def workers(self) -> list[bytes]:
+        return list(self.announced.values())
+
+    def wait_out(self, stop: threading.Event) -> None:
+        """There is no server to wait for."""
+
     def close(self) -> None:
-        self.engine.dispose()
+        with self.writing, self.reading:
+            self.reader.close()
+            self.writer.close()
+
+
+def head_of(database: sqlite3.Connection, run: str) -> tuple[int, str]:
+    return database.execute("SELECT seq, sha256 FROM head WHERE run = ?", (run,)).fetchone() or (0, "")

@@ -1,113 +1,107 @@
 """The store for many machines: NATS JetStream 2.9 or later."""
 
 import asyncio
+import re
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from functools import lru_cache
+from threading import Event
 
 import nats.errors
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import NotFoundError
 
 from relay.blobs import Blobs
 from relay.chain import damaged, sha256
-from relay.errors import Unavailable
+from relay.errors import RelayError
+from relay.settings import Settings
 from relay.store.base import Baton, Conflict
-from relay.store.connection import Connection
+from relay.store.connection import TROUBLE, Connection, Listener, Stored
 from relay.store.objects import ObjectBlobs
+from relay.store.streams import LOG, TURNS, ensure_streams, remember
 
-LOG, TURNS = "RELAY_LOG", "RELAY_TURNS"
-WRONG_LAST_SEQUENCE = (10071, 10164)
 HASH = "Relay-Sha256"
 
 
 class JetStreamStore:
-    def __init__(self, url: str, cache: Path, lease: float) -> None:
-        self.lease = lease
-        self.connection = Connection(url)
-        self.call, self.client, self.js = self.connection.call, self.connection.client, self.connection.js
-        self.positions: dict[str, dict[int, int]] = {}
-        """For each run, an event's number to its sequence in the stream."""
+    def __init__(self, settings: Settings, anew: bool = False) -> None:
+        self.settings, self.lease = settings, settings.lease_seconds
+        self.connection = Connection(settings)
+        self.call, self.send = self.connection.call, self.connection.send
+        self.blobs: Blobs = ObjectBlobs(settings.cache / "blobs", self.connection)
+        self.positions: Callable[[str], dict[int, int]] = lru_cache(4096)(lambda run: {0: 0})
+        """For a run, each event's number to its position in the stream."""
         self.queues: dict[str, JetStreamContext.PullSubscription] = {}
         self.fetches: dict[str, asyncio.Task[Msg | None]] = {}
+        self.announced: dict[str, bytes] = {}
+        self.has_begun_a_run = False
         try:
-            self.call(self.create_streams())
-            self.blobs: Blobs = ObjectBlobs(cache, self.connection)
-        except Unavailable:
+            self.streams = ensure_streams(self.connection, settings, anew)
+        except RelayError:
             self.close()
             raise
 
-    async def create_streams(self) -> None:
-        for config in (
-            api.StreamConfig(LOG, subjects=["relay.run.*"], deny_delete=True, deny_purge=True),
-            api.StreamConfig(TURNS, subjects=["relay.turn.*"], retention=api.RetentionPolicy.WORK_QUEUE),
-        ):
-            try:
-                await self.js.stream_info(config.name or "")
-            except NotFoundError:
-                await self.js.add_stream(config)
-
     def append(self, run: str, seq: int, raw: bytes) -> None:
-        if seq > 1 and seq - 1 not in self.positions.get(run, {}):
-            self.read(run)
-        previous = self.positions.setdefault(run, {0: 0}).get(seq - 1)
-        if previous is None:
+        known, digest = self.positions(run), sha256(raw)
+        if seq - 1 not in known:
+            self.call(self.messages(run, known, max(known), None))
+        if seq - 1 not in known:
             raise Conflict
         # An event too large for a message travels as a blob, which the hash header names.
-        body = raw if len(raw) < self.client.max_payload - 1024 else b""
+        body = raw if len(raw) < self.connection.client.max_payload - 1024 else b""
         if not body:
             self.blobs.put(raw)
-        headers = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(previous), HASH: sha256(raw)}
-
-        async def publish() -> int | None:
-            # The expected sequence makes it safe to repeat a publish that timed out.
-            for last_try in (False, False, True):
-                try:
-                    return (await self.js.publish(f"relay.run.{run}", body, headers=headers)).seq
-                except nats.errors.TimeoutError:
-                    if last_try:
-                        raise
-                except APIError as error:
-                    if error.err_code not in WRONG_LAST_SEQUENCE:
-                        raise
-                    break
-            return None
-
-        if position := self.call(publish()):
-            self.positions[run][seq] = position
-        elif self.read(run, seq - 1)[:1] != [raw]:
+        stored = self.call(self.connection.put(LOG, f"relay.run.{run}", known[seq - 1], body, **{HASH: digest}))
+        known[seq] = stored if isinstance(stored, int) else stored.position
+        if not isinstance(stored, int) and hash_of(stored) != digest:
             raise Conflict
+        if seq == 1 and not self.has_begun_a_run:
+            self.has_begun_a_run = True
+            remember(self.settings)
+
+    async def messages(self, run: str, known: dict[int, int], start: int, end: int | None) -> list[Stored]:
+        found: list[Stored] = []
+        while (seq := start + len(found)) != end:
+            if not (message := await self.connection.get(LOG, f"relay.run.{run}", known[seq])):
+                break
+            known[seq + 1] = message.position
+            found.append(message)
+        return found
 
     def read(self, run: str, after: int = 0, limit: int | None = None) -> list[bytes]:
-        known = self.positions.setdefault(run, {0: 0})
-        start = after if after in known else 0
-
-        async def messages() -> list[api.RawStreamMsg]:
-            found: list[api.RawStreamMsg] = []
-            with suppress(NotFoundError):
-                while limit is None or start + len(found) < after + limit:
-                    position = known[start + len(found)] + 1
-                    found.append(await self.js.get_msg(LOG, position, f"relay.run.{run}", next=True))
-                    known[start + len(found)] = found[-1].seq or 0
-            return found
-
-        lines = []
-        for number, message in enumerate(self.call(messages())[after - start :], after + 1):
-            digest = (message.headers or {}).get(HASH, "")
-            lines.append(message.data or self.blobs.get(digest))
-            if sha256(lines[-1]) != digest:
+        known = self.positions(run)
+        start = after if after in known else max(known)
+        lines, found = [], self.call(self.messages(run, known, start, limit and after + limit))
+        for number, message in enumerate(found[after - start :], after + 1):
+            lines.append(message.data or self.blobs.get(hash_of(message)))
+            if sha256(lines[-1]) != hash_of(message):
                 raise damaged(run, f"event {number} was changed")
         return lines
 
+    def last(self, run: str) -> bytes:
+        found = self.call(self.connection.get(LOG, f"relay.run.{run}"))
+        return found.data if found else b""
+
     def runs(self) -> dict[str, int]:
-        subjects = self.call(self.js.stream_info(LOG, subjects_filter="relay.run.*")).state.subjects or {}
-        return {subject.rpartition(".")[2]: events for subject, events in subjects.items()}
+        return self.counts(LOG, "relay.run.*")
+
+    def counts(self, stream: str, pattern: str) -> dict[str, int]:
+        subjects = self.call(self.connection.subjects(stream, pattern))
+        return {subject.rpartition(".")[2]: number for subject, number in subjects.items()}
 
     def offer(self, role: str, run: str, handoff: str) -> None:
-        self.call(self.js.publish(f"relay.turn.{role}", f"{run} {handoff}".encode()))
+        self.send(self.connection.client.publish(f"relay.turn.{role}", f"{run} {handoff}".encode()))
+
+    def waiting(self) -> dict[str, int]:
+        async def taken(role: str) -> int:
+            with suppress(NotFoundError):
+                return int((await self.connection.ask(f"CONSUMER.INFO.{TURNS}.{role}"))["num_ack_pending"])
+            return 0
+
+        queued = self.counts(TURNS, "relay.turn.*")
+        return {role: max(number - self.call(taken(role)), 0) for role, number in queued.items()}
 
     def take(self, roles: Collection[str], timeout: float) -> Baton | None:
         message = self.call(self.next_message(roles, timeout))
@@ -119,6 +113,8 @@ class JetStreamStore:
     async def next_message(self, roles: Collection[str], timeout: float) -> Msg | None:
         """A fetch outlives the call that began it: cancelling one could strand a baton until its redelivery."""
         for role in roles:
+            if role in self.fetches and self.fetches[role].done() and (message := self.fetches.pop(role).result()):
+                return message
             if role not in self.fetches:
                 self.fetches[role] = asyncio.create_task(self.fetch(role))
         await asyncio.wait([self.fetches[role] for role in roles], timeout=timeout, return_when="FIRST_COMPLETED")
@@ -130,54 +126,88 @@ class JetStreamStore:
     async def fetch(self, role: str) -> Msg | None:
         if role not in self.queues:
             config = api.ConsumerConfig(ack_wait=self.lease, max_ack_pending=-1)
-            self.queues[role] = await self.js.pull_subscribe(f"relay.turn.{role}", role, TURNS, config)
-        with suppress(TimeoutError):
+            self.queues[role] = await self.connection.insist(
+                lambda: self.connection.js.pull_subscribe(f"relay.turn.{role}", role, TURNS, config)
+            )
+        try:
             # One at a time: a larger batch can hold a message back and then deliver it twice.
             return (await self.queues[role].fetch(1, timeout=2))[0]
-        return None
+        except TimeoutError:
+            return None
+        except TROUBLE:
+            with suppress(*TROUBLE):
+                await self.queues.pop(role).unsubscribe()
+            await asyncio.sleep(0.2)
+            return None
 
     @contextmanager
     def hold(self, name: str) -> Iterator[None]:
-        async def answer(message: Msg) -> None:
-            await message.respond(b"")
-
-        subscription = self.call(self.client.subscribe(f"relay.alive.{name}", cb=answer))
-        self.call(self.client.flush())
+        self.send(self.connection.subscribe(f"relay.alive.{name}", answering(lambda: [b""])))
         try:
             yield
         finally:
-            self.send(subscription.unsubscribe())
+            self.send(self.connection.unsubscribe(f"relay.alive.{name}"))
 
     def is_held(self, name: str, patient: bool = True) -> bool:
         async def ask() -> bool:
-            deadline = time.monotonic() + self.lease
+            client, deadline = self.connection.client, time.monotonic() + self.lease
+            reconnects = client.stats["reconnects"]
             while True:
                 with suppress(nats.errors.NoRespondersError, TimeoutError):
-                    await self.client.request(f"relay.alive.{name}", timeout=self.lease / 5)
+                    await client.request(f"relay.alive.{name}", timeout=self.lease / 5)
                     return True
-                # Silence proves nothing while our own line is down.
-                if not self.client.is_connected:
+                # Silence proves nothing if our own line was down: the holder's was too, perhaps.
+                if not client.is_connected or client.stats["reconnects"] != reconnects:
                     raise ConnectionError("not connected")
                 if not patient or time.monotonic() > deadline:
                     return False
                 await asyncio.sleep(self.lease / 10)
 
-        return self.call(ask())
+        return self.call(self.connection.insist(ask))
 
     def say(self, run: str, line: str) -> None:
-        self.send(self.client.publish(f"relay.progress.{run}", line.encode()))
+        self.send(self.connection.client.publish(f"relay.progress.{run}", line.encode()))
 
     def listen(self, run: str, hear: Callable[[str], None]) -> None:
         async def heard(message: Msg) -> None:
             hear(message.data.decode(errors="replace"))
 
-        self.call(self.client.subscribe(f"relay.progress.{run}", cb=heard))
-        self.call(self.client.flush())
+        self.send(self.connection.subscribe(f"relay.progress.{run}", heard))
 
-    def send(self, message: Coroutine[Any, Any, None]) -> None:
-        """For messages whose loss costs only a delay."""
-        with suppress(Unavailable):
-            self.call(message)
+    def announce(self, worker: str, about: bytes) -> None:
+        if not self.announced:
+            self.send(self.connection.subscribe("relay.workers", answering(lambda: list(self.announced.values()))))
+        self.announced[worker] = about
+
+    def workers(self) -> list[bytes]:
+        async def gather() -> list[bytes]:
+            client, found = self.connection.client, []
+            answers = await client.subscribe(client.new_inbox())
+            await client.publish("relay.workers", reply=answers.subject)
+            with suppress(TimeoutError):
+                while True:
+                    found.append((await answers.next_msg(0.5)).data)
+            await answers.unsubscribe()
+            return [each for each in found if each]
+
+        return self.call(self.connection.insist(gather))
+
+    def wait_out(self, stop: Event) -> None:
+        self.connection.stop = stop
 
     def close(self) -> None:
         self.connection.close()
+
+
+def hash_of(message: Stored) -> str:
+    found = re.search(rf"{HASH}: ?(\w+)", message.headers.decode(errors="replace"))
+    return found[1] if found else ""
+
+
+def answering(answers: Callable[[], list[bytes]]) -> Listener:
+    async def answer(message: Msg) -> None:
+        # Any other subject would be published to with this client's rights, for someone who may lack them.
+        for each in answers() if message.reply.startswith("_INBOX.") else ():
+            await message.respond(each)
+
+    return answer

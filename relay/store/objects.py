@@ -1,61 +1,110 @@
-"""Blobs in a JetStream object store, with a folder as a cache."""
+"""Blobs in a JetStream object store, with a folder as a cache.
 
-import asyncio
+The format is the object store's own. nats-py's client for it is not used: it writes with roll-ups and purges, which
+bots are denied, and waits for ever for a lost chunk. Here nothing is overwritten, and a chunk is safe to send twice.
+"""
+
+import hashlib
+import json
 import tempfile
+import uuid
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
-
-from nats.js.errors import DigestMismatchError, NotFoundError
-from nats.js.object_store import ObjectStore
+from typing import IO, Any
 
 from relay.blobs import Blobs, digest_of, spoiled
 from relay.store.connection import Connection
+from relay.store.streams import BLOBS
 
 BUCKET = "relay-blobs"
+CHUNKS, LABELS = f"$O.{BUCKET}.C.", f"$O.{BUCKET}.M."
+
+
+def label_of(name: str) -> str:
+    return LABELS + urlsafe_b64encode(name.encode()).decode()
 
 
 class ObjectBlobs(Blobs):
     def __init__(self, folder: Path, connection: Connection) -> None:
         super().__init__(folder)
-        self.connection = connection
-        self.bucket = connection.call(self.open())
-
-    async def open(self) -> ObjectStore:
-        try:
-            return await self.connection.js.object_store(BUCKET)
-        except NotFoundError:
-            return await self.connection.js.create_object_store(BUCKET)
+        self.connection, self.call = connection, connection.call
 
     def put(self, content: bytes | IO[bytes]) -> str:
         ref = super().put(content)
-        self.connection.call(self.upload(digest_of(ref)))
+        name, connection = digest_of(ref), self.connection
+        known = self.call(connection.get(BLOBS, label_of(name)))
+        # Labelling it again tells `relay gc` that it is wanted again.
+        if not known or known.age > 60:
+            label = known.data if known else self.upload(name)
+            self.call(connection.insist(lambda: connection.js.publish(label_of(name), label)))
         return ref
 
-    async def upload(self, name: str) -> None:
-        # A second put of one name would stall anyone who is reading the first.
-        try:
-            await self.bucket.get_info(name)
-        except NotFoundError:
-            with (self.folder / name).open("rb") as file:
-                await self.bucket.put(name, file)
+    def upload(self, name: str) -> bytes:
+        nuid, position, chunks = uuid.uuid4().hex, 0, 0
+        size = min(512 << 10, self.connection.client.max_payload // 2)
+        with (self.folder / name).open("rb") as file:
+            while chunk := file.read(size):
+                stored = self.call(self.connection.put(BLOBS, CHUNKS + nuid, position, chunk))
+                position, chunks = stored if isinstance(stored, int) else stored.position, chunks + 1
+            label = {"name": name, "bucket": BUCKET, "nuid": nuid, "size": file.tell(), "chunks": chunks}
+        digest = urlsafe_b64encode(bytes.fromhex(name)).decode()
+        return json.dumps(label | {"digest": f"SHA-256={digest}", "options": {"max_chunk_size": size}}).encode()
+
+    def labels(self, name: str) -> Iterator[dict[str, Any]]:
+        """Oldest first, so that no later message can hide what was stored."""
+        position = 0
+        while found := self.call(self.connection.get(BLOBS, label_of(name), position)):
+            position = found.position
+            with suppress(ValueError):
+                yield json.loads(found.data)
 
     def path(self, ref: str) -> Path:
-        if not (self.folder / digest_of(ref)).is_file():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=self.folder) as file:
-                self.connection.call(self.download(ref, file))
-                file.seek(0)
-                if digest_of(super().put(file)) != digest_of(ref):
-                    raise spoiled(ref)
-        return super().path(ref)
+        name, how = digest_of(ref), "is missing"
+        if (self.folder / name).is_file():
+            return self.folder / name
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for label in self.labels(name):
+            with tempfile.TemporaryDirectory(dir=self.folder, prefix="partial-") as partial:
+                with Path(partial, name).open("wb") as file:
+                    whole = self.download(label, file) == name
+                if whole:
+                    return Path(partial, name).rename(self.folder / name)
+            how = "does not match its hash"
+        raise spoiled(ref, how)
 
-    async def download(self, ref: str, file: IO[bytes]) -> None:
-        try:
-            info = await self.bucket.get_info(digest_of(ref))
-            # The client waits for ever for a lost chunk.
-            async with asyncio.timeout(30 + (info.size or 0) / 1e6):
-                await self.bucket.get(info.name, writeinto=file)  # type: ignore[arg-type]
-        except NotFoundError:
-            raise spoiled(ref, "is missing") from None
-        except DigestMismatchError:
-            raise spoiled(ref) from None
+    def download(self, label: dict[str, Any], file: IO[bytes]) -> str:
+        digest, position = hashlib.sha256(), 0
+        for _ in range(label.get("chunks", 0)):
+            if not (chunk := self.call(self.connection.get(BLOBS, CHUNKS + label["nuid"], position))):
+                break
+            position = chunk.position
+            digest.update(chunk.data)
+            file.write(chunk.data)
+        return digest.hexdigest()
+
+    def prune(self, keep: Collection[str], age: float, dry_run: bool = False) -> int:
+        """Also the chunks of uploads that never ended."""
+        connection, wanted, freed = self.connection, set(), 0
+
+        def is_old(subject: str) -> bool:
+            last = self.call(connection.get(BLOBS, subject))
+            return bool(last and last.age >= age)
+
+        def purge(subject: str) -> None:
+            if not dry_run:
+                self.call(connection.ask(f"STREAM.PURGE.{BLOBS}", filter=subject))
+
+        uploads = self.call(connection.subjects(BLOBS, CHUNKS + ">"))
+        for subject in self.call(connection.subjects(BLOBS, LABELS + ">")):
+            name = urlsafe_b64decode(subject.removeprefix(LABELS)).decode()
+            labels = list(self.labels(name))
+            if name in keep or not is_old(subject):
+                wanted |= {CHUNKS + label.get("nuid", "") for label in labels}
+            else:
+                purge(subject)
+                freed += max((label.get("size", 0) for label in labels), default=0)
+        for subject in filter(is_old, uploads.keys() - wanted):
+            purge(subject)
+        return freed

@@ -40,49 +40,59 @@ class Row(SQLModel, table=True):
 
 
 class Snapshot(SQLModel, table=True):
-    __tablename__ = "run_state_1"
+    __tablename__ = "run_state_2"
     run: str = Field(primary_key=True)
     state: bytes
     failures: str
 
 
+TABLES = [SQLModel.metadata.tables[name] for name in ("run_index_1", "run_state_2")]
+
+
+def url_of(settings: Settings) -> str | URL:
+    return settings.database_url or URL.create("sqlite", database=str(settings.index_file))
+
+
+def connect(settings: Settings) -> Engine:
+    settings.index_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        engine = create_engine(url_of(settings), pool_pre_ping=bool(settings.database_url))
+        with engine.begin() as connection:
+            SQLModel.metadata.create_all(connection, TABLES)
+    except (exc.SQLAlchemyError, ImportError) as error:
+        cause = str(error).partition("\n")[0]
+        advice = (
+            "Check RELAY_DATABASE_URL; PostgreSQL needs the `postgres` extra"
+            if settings.database_url
+            else f"Delete {settings.index_file}"
+        )
+        raise Unavailable(f"The index cannot be opened ({cause}). {advice}.") from None
+    return engine
+
+
+def has_runs(settings: Settings) -> bool:
+    with Session(connect(settings)) as session:
+        return session.exec(select(Row.run).limit(1)).first() is not None
+
+
 class Index:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store, self.lock, self.next_sync = store, RLock(), 0.0
-        name = sha256(str(settings.nats_url or settings.home).encode())[:16]
-        self.file = settings.cache / "index" / f"{name}.sqlite"
-        self.url = settings.database_url or URL.create("sqlite", database=str(self.file))
-        self.engine = self.connect()
-
-    def connect(self) -> Engine:
-        self.file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            engine = create_engine(self.url)
-            with engine.begin() as connection:
-                SQLModel.metadata.create_all(connection, self.tables)
-        except (exc.SQLAlchemyError, ImportError) as error:
-            cause = str(error).partition("\n")[0]
-            raise Unavailable(
-                f"The index cannot be opened ({cause}). Check RELAY_DATABASE_URL, or delete {self.file}."
-            ) from None
-        return engine
-
-    @property
-    def tables(self) -> list[Any]:
-        return [SQLModel.metadata.tables[name] for name in ("run_index_1", "run_state_1")]
+        self.settings, self.file, self.url = settings, settings.index_file, url_of(settings)
+        self.engine = connect(settings)
 
     def session(self) -> Session:
         if isinstance(self.url, URL) and not self.file.exists():
             self.engine.dispose()
-            self.engine, self.next_sync = self.connect(), 0
+            self.engine, self.next_sync = connect(self.settings), 0
         session = Session(self.engine, expire_on_commit=False)
         if isinstance(self.url, URL):  # nothing here needs to outlive a power cut
             session.connection().exec_driver_sql("PRAGMA synchronous=OFF")
         return session
 
     def rebuild(self) -> int:
-        SQLModel.metadata.drop_all(self.engine, self.tables)
-        self.engine, self.next_sync = self.connect(), 0
+        SQLModel.metadata.drop_all(self.engine, TABLES)
+        self.engine, self.next_sync = connect(self.settings), 0
         return self.sync()
 
     def sync(self) -> int:
@@ -155,6 +165,9 @@ class Index:
     ) -> tuple[list[Row], int]:
         """A page of runs, newest first, and how many there are."""
         self.sync()
+        text, verdict, status, source = (
+            each.replace("\0", "") for each in (text, verdict, status, source)
+        )  # PostgreSQL
         conditions: list[Any] = [col(Row.words).contains(word, autoescape=True) for word in text.lower().split()]
         conditions += [col(Row.verdicts).contains(f'"{verdict}"', autoescape=True)] * bool(verdict)
         conditions += [or_(Row.status == status)] * bool(status) + [or_(Row.source == source)] * bool(source)
@@ -179,7 +192,7 @@ def row_of(state: State, length: int, problem: str | None) -> Row:
         status="damaged" if problem else state.status,
         holder=", ".join(dict.fromkeys(turn.handoff.to for turn in state.ready.values())),
         verdicts=json.dumps([] if problem else [task.verdict for task in summary.tasks if task.verdict]),
-        words=" ".join(words).lower(),
+        words=" ".join(words).lower().replace("\0", ""),
         cost_usd=summary.cost_usd,
         parent=summary.parent or summary.original,
         problem=problem,

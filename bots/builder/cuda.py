@@ -1,0 +1,64 @@
+"""CUDA builds of the packages for a run with `--gpus`, and builds without CUDA for any other."""
+
+import platform
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from packaging.specifiers import SpecifierSet
+
+from bots.builder.recipe import FACTS, without
+from bots.builder.requirements import name_of
+from bots.builder.resolvers import Locked, Unresolved, compile_with_uv, remembered
+from relay.bot import Turn
+from relay.errors import Unavailable
+from relay.records import Recipe
+from relay.sandbox import Mount
+
+CUDA = re.compile(r"nvidia-.*-cu\d+|nvidia-(cu|nv|nccl).*|cuda-(bindings|pathfinder|toolkit)|triton")
+TORCH = ("torch", "torchvision", "torchaudio")
+
+
+def without_cuda(recipe: Recipe) -> Recipe:
+    """A frozen list names CUDA's libraries one by one. A package that cannot do without them still brings them in."""
+    return recipe.model_copy(
+        update={"wanted": tuple(each for each in recipe.wanted if not CUDA.fullmatch(name_of(each)))}
+    )
+
+
+def with_cuda(recipe: Recipe, packages: Sequence[Locked]) -> Recipe:
+    """The same versions, in the builds that use a GPU. PyPI's PyTorch is one already."""
+    versions = {each.name: each.version for each in packages}
+    for rule in FACTS["cuda"]:
+        if (version := versions.get(rule["package"])) and SpecifierSet(rule["versions"]).contains(version, True):
+            wanted = (*without(recipe.wanted, rule["package"]), f"{rule['take']}=={version}")
+            recipe = recipe.model_copy(update={"wanted": wanted, "conda": (*recipe.conda, *rule.get("conda", ()))})
+    return recipe
+
+
+def torch_for_cpu(turn: Turn, packages: Sequence[Locked], interpreter: Callable[[], Mount]) -> list[Locked] | None:
+    """The same versions from PyTorch's own index, gigabytes smaller. None if that lacks one, or cannot be reached."""
+    index = turn.settings.torch_cpu_index
+    wanted = "\n".join(f"{each.name}=={each.version}+cpu" for each in packages if each.name in TORCH)
+    if index == "none" or not wanted:
+        return None
+    python = interpreter()
+
+    def resolve() -> list[Locked]:
+        with suppress(Unresolved, Unavailable, LookupError):
+            options = ["--no-deps", "--only-binary=:all:", "--default-index", index]
+            return [
+                Locked(each["name"], each["version"], [wheel["hashes"]["sha256"]], True, url=wheel["url"])
+                for each in compile_with_uv(turn, wanted, options, {}, python)
+                for wheel in [[one for one in each["wheels"] if fits(one["url"])][0]]
+            ]
+        return []
+
+    found = [Locked(*row) for row in remembered(turn, ("torch", index, wanted, python.host.parent.name), resolve)]
+    others = [each for each in packages if each.name not in TORCH and not CUDA.fullmatch(each.name)]
+    return [*found, *others] if found else None
+
+
+def fits(wheel: str) -> bool:
+    """The resolver has kept only wheels for the interpreter, but for any processor."""
+    return wheel.endswith(("any.whl", f"{platform.machine()}.whl"))

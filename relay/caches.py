@@ -1,0 +1,42 @@
+"""What can be made again, and so can be freed: environments, fetched packages and working folders."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Event
+
+from relay.errors import Stopped, Unavailable
+from relay.sandbox.job import size
+from relay.scratch import locked, remove
+
+
+@contextmanager
+def using(folder: Path) -> Iterator[None]:
+    """Keeps the folder from being freed, and notes when it was last used."""
+    with locked(folder.with_suffix(".used"), shared=True):
+        folder.with_suffix(".used").touch()
+        yield
+
+
+def image_of(environment: Path) -> str:
+    return f"reprorelay-environment:{environment.name}"
+
+
+def free(cache: Path, age: float, dry_run: bool) -> Iterator[tuple[str, int, bool]]:
+    """For each folder: its kind, its bytes, and whether it went. One in use, or used within `age` seconds, stays."""
+    (at_once := Event()).set()
+    folders = [("environments", each) for each in cache.glob("environments/*") if each.is_dir()]
+    for kind, folder in [*folders, *(("packages", each) for each in cache.glob("packages"))]:
+        used, taken, gone = folder.with_suffix(".used"), size(folder), False
+        if time.time() - (used if used.exists() else folder).stat().st_mtime >= age:
+            with suppress(Stopped, Unavailable), locked(used, stop=at_once):
+                if (folder / "ready").exists() and (image := (folder / "ready").read_text()):
+                    from relay.sandbox.docker import remove_image
+
+                    taken += remove_image(image, dry_run)
+                if not dry_run:
+                    (folder / "ready").unlink(missing_ok=True)  # first, so that half of one is never taken for whole
+                    remove(folder)
+                gone = True
+        yield kind, taken, gone
