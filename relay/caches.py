@@ -1,10 +1,14 @@
 """What can be made again, and so can be freed: environments, fetched packages and working folders."""
 
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from threading import Event
+
+from uv import find_uv_bin
 
 from relay.errors import Stopped, Unavailable
 from relay.sandbox.job import size
@@ -17,6 +21,14 @@ def using(folder: Path) -> Iterator[None]:
     with locked(folder.with_suffix(".used"), shared=True):
         folder.with_suffix(".used").touch()
         yield
+
+
+def shared_uv(cache: Path) -> Path:
+    """A copy in the cache, which a Docker engine can see even if this process is in a container of its own."""
+    with locked((copy := cache / "resolved" / f"uv-{version('uv')}").with_name("uv.lock")):
+        if not copy.exists():
+            Path(shutil.copy(find_uv_bin(), copy.with_name("uv.partial"))).rename(copy)
+    return copy
 
 
 def image_of(environment: Path) -> str:

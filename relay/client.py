@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Generator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import date
 from pathlib import Path
 from threading import Event
@@ -14,7 +14,7 @@ from relay import events as ev
 from relay import hardware, telemetry
 from relay.artifact import check_free, holds, write_artifact
 from relay.bot import load_bots
-from relay.errors import BadInput
+from relay.errors import BadInput, Stopped
 from relay.fold import Rejected
 from relay.inputs.source import name_of, pin_data, snapshot
 from relay.inputs.tasks import parse_tasks
@@ -82,7 +82,8 @@ class Client:
 
     def submit_paper(self, paper: str, options: Options) -> str:
         """A run that ends when its tasks are frozen, so that a model's reading of a paper is on record too."""
-        self.check_keys(options)
+        if not self.settings.nats_url:
+            check_keys(options)
         name = Path(paper).name
         source = Source(
             name=name, origin=name, tree=Tree(self.store.blobs).save(), dated=date.today(), dated_by="nothing"
@@ -122,13 +123,7 @@ class Client:
             open_sandbox(options.sandbox, self.settings)
             load_bots(options.also)
             check_gpus(options)
-        self.check_keys(options)
-
-    def check_keys(self, options: Options) -> None:
-        for model in () if self.settings.nats_url else options.models.values():
-            names = KEYS[split_name(model)[0]]
-            if not any(map(os.environ.get, names)):
-                raise BadInput(f"{model} needs an API key. Set {names[0]}, or leave out --model to go by rules alone.")
+            check_keys(options)
 
     def read_tasks(self, path: Path) -> bytes:
         try:
@@ -175,10 +170,17 @@ class Client:
             finally:
                 worker.stop.set()
 
+    def finish(self, run: str, stop: Event, jobs: int = 1) -> State:
+        """The run's state once it ends or waits. Raises `Stopped` if `stop` is set before."""
+        with closing(self.follow(run, jobs)) as states:
+            while (state := next(states)).status == "running":
+                if stop.is_set():
+                    raise Stopped
+        return state
+
     def wait(self, run: str, jobs: int = 1) -> Report:
         """See the run through, and write its artifact."""
-        for _ in self.follow(run, jobs):
-            pass
+        self.finish(run, Event(), jobs)
         return self.deliver(run)
 
     def workers(self) -> list[Presence]:
@@ -190,7 +192,7 @@ class Client:
         return sorted(found, key=lambda each: (each.roles, each.host))
 
     def change(self, run: str, change: Change, basis: int | None = None) -> State:
-        if self.journal.state(run).request.original:
+        if self.journal.state(run).only_measures:
             raise BadInput(f"Run {run} reproduces an artifact as it is, and takes no changes.")
         try:
             return self.journal.append(run, ev.USER, ev.RunChanged(change=change, basis=basis))
@@ -227,6 +229,13 @@ class Client:
     def noted_out(self, run: str) -> Path | None:
         note = self.settings.home / "out" / run
         return Path(note.read_text(errors="surrogateescape")) if note.is_file() else None
+
+
+def check_keys(options: Options) -> None:
+    for model in options.models.values():
+        names = KEYS[split_name(model)[0]]
+        if not any(map(os.environ.get, names)):
+            raise BadInput(f"{model} needs an API key. Set {names[0]}, or leave out --model to go by rules alone.")
 
 
 def check_gpus(options: Options) -> None:

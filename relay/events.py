@@ -7,6 +7,7 @@ from pydantic import Field
 
 from relay.records import (
     Ambiguity,
+    Attempt,
     Audit,
     BlobRef,
     Block,
@@ -90,6 +91,8 @@ class RunStarted(Payload):
     data: Data | None = None
     original: Original | None = None
     """Set in a reproduction."""
+    attempt: Attempt | None = None
+    """Set in an evaluation."""
     thread: Thread | None = None
     """The chat thread that asked for it."""
     options: Options = Field(default_factory=Options)

@@ -103,6 +103,10 @@ def started(state: State, data: ev.RunStarted) -> State:
     state = state.but(
         start=data, code=data.source.tree, threads={data.thread.root: (data.thread, {})} if data.thread else {}
     )
+    if attempt := data.attempt:
+        # The planner renders the launchers before anything runs.
+        plan = ev.Planned(experiments=attempt.experiments, tree=data.source.tree)
+        return state.but(plan=plan, environments=tuple(filter(None, [attempt.environment])), repairs=attempt.repairs)
     if not (original := data.original):
         return state
     return state.but(

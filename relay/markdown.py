@@ -1,8 +1,12 @@
 """Other people's text, made safe to stand in Markdown."""
 
 import re
+import shlex
 from collections.abc import Callable
+from functools import cache
 from typing import Any
+
+import jinja2
 
 from relay.text import CONTROL, count, duration, one_line
 
@@ -27,6 +31,11 @@ def block(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{CONTROL.sub('', text).rstrip()}\n{fence}"
 
 
+def data(text: object) -> str:
+    """For a brief: text that cannot close its own tag."""
+    return "<data>\n" + re.sub(r"(?i)<(/?data)", r"<\\\1", CONTROL.sub("", str(text))).strip("\n") + "\n</data>"
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
     "md": markdown,
     "code": code,
@@ -35,3 +44,17 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "counted": count,
     "duration": duration,
 }
+
+
+@cache
+def templates_of(*packages: str) -> jinja2.Environment:
+    """For Markdown, scripts and prompts, from the first of these packages that has the template."""
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in packages]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(FILTERS, data=data, quote=shlex.quote)
+    return environment

@@ -3,8 +3,10 @@
 import difflib
 import io
 import os
+import re
+from pathlib import Path
 
-from relay.shipped.source import NO_NEWLINE
+from relay.shipped.source import NO_NEWLINE, patched
 from relay.trees import Tree
 
 LARGEST = 2 << 20
@@ -35,3 +37,16 @@ def tree_patch(old: Tree, new: Tree) -> str:
             named if opaque else patch(path, *sides).decode(errors="replace") or f"--- a/{path}\n+++ b/{path}\n"
         )
     return "".join(parts)
+
+
+def undo(diff: str, folder: Path) -> None:
+    """Take back a `tree_patch`, as far as its text allows. The caller checks the outcome by its hash."""
+    for path, body in re.findall(r"(?m)^--- a/(.*)\n\+\+\+ b/\1\n((?:(?!--- a/)[-+@ \\].*\n)*)", diff):
+        file = folder / path
+        if not file.resolve().is_relative_to(folder.resolve()) or file.is_dir():
+            continue
+        swapped = re.sub(r"(?m)^[-+]", lambda sign: "+" if sign[0] == "-" else "-", body)
+        swapped = re.sub(r"(?m)^@@ -(\S+) \+(\S+) @@", r"@@ -\2 +\1 @@", swapped)
+        old = patched(file.read_bytes() if file.exists() else b"", swapped.encode())
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(old) if old else file.unlink(missing_ok=True)

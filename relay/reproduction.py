@@ -19,7 +19,12 @@ from relay.verify import listed, verify_artifact
 
 
 def start_from(folder: Path, options: Options, data: Path | None, key: str | None, blobs: Blobs) -> ev.RunStarted:
-    state, signer = verify_artifact(folder, key)
+    return start_from_verified(folder, *verify_artifact(folder, key), options, data, blobs)
+
+
+def start_from_verified(
+    folder: Path, state: State, signer: str, options: Options, data: Path | None, blobs: Blobs
+) -> ev.RunStarted:
     recorded = {task.id: task for task in report(state).tasks}
     counted = {
         name: task.values

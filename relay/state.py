@@ -105,6 +105,11 @@ class State:
         return "waiting" if all(turn.handoff.to == ev.USER for turn in self.open.values()) else "running"
 
     @property
+    def only_measures(self) -> bool:
+        """A reproduction, or an agent's attempt: it takes no changes, and ends with the audit."""
+        return bool(self.request.original or self.request.attempt)
+
+    @property
     def adopting(self) -> tuple[Change, ...]:
         return self.changes[slice(*self.adopted)]
 
@@ -121,7 +126,7 @@ class State:
     @property
     def approved(self) -> dict[str, str]:
         """A patch's id to whoever approved it."""
-        inherited = self.request.original.approved if self.request.original else {}
+        inherited = given.approved if (given := self.request.original or self.request.attempt) else {}
         return inherited | {patch: change.author for change in self.changes for patch in change.approves}
 
     @property

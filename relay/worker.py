@@ -224,12 +224,12 @@ def give_up(state: State, handoff: ev.Handoff, how: str) -> ev.TurnAbandoned:
     if handoff.to in state.request.options.also:
         successor = None
     elif (handoff.to, handoff.step) in after:
-        successor = None if state.request.original else after[handoff.to, handoff.step]
+        successor = None if state.only_measures else after[handoff.to, handoff.step]
     else:
         experiment = state.experiments.get(handoff.experiment or "")
         blocked = experiment.tasks if experiment else tuple(state.tasks)
         if not any(turn.handoff.waits for turn in state.open.values()):
-            successor = ("distiller", "distil")
+            successor = None if state.only_measures else ("distiller", "distil")
         else:
             # Scored repetitions are apart from each other; any earlier step has the other experiments behind it.
             successor = ("runner", "smoke") if experiment and handoff.step != "score" else None

@@ -44,7 +44,7 @@ def take_turn(turn: Turn) -> Audited:
         audits=audits,
         summary=(f"Audited the tasks: {results}." if audits else "No value to audit.") + (f" {lack}" if lack else ""),
         outage=lack.outage if lack else None,
-        handoffs=() if state.request.original else (*guests, following),
+        handoffs=() if state.only_measures else (*guests, following),
     )
 
 

@@ -1,20 +1,24 @@
 """The builder owns the environment: the interpreter and packages of the code's date, and the data scripts."""
 
+import sys
 from contextlib import suppress
 
 from bots.builder.advice import Adviser, with_packages
 from bots.builder.mending import additions, other_eras
-from bots.builder.recipe import Needs
-from bots.builder.search import NoEnvironment, key, search, title
-from bots.builder.setup import with_data
+from bots.builder.recipe import Needs, changed
+from bots.builder.requirements import name_of
+from bots.builder.resolvers import Unresolved
+from bots.builder.search import NoEnvironment, gist, key, search, title
+from bots.builder.setup import build, with_data
 from bots.common import routing
 from bots.common.code import Code
 from bots.common.desk import Desk, has_model
+from bots.common.installing import SetupFailed
 from bots.common.masking import mask_output
 from relay.bot import Turn
 from relay.events import EnvironmentBuilt, Handoff, Outcome, TurnPassed
 from relay.models.conversation import NoAnswer
-from relay.records import Block, Environment
+from relay.records import Attempt, Block, Environment
 from relay.text import count
 
 MAX_ENVIRONMENTS = 12
@@ -30,6 +34,8 @@ def take_turn(turn: Turn) -> Outcome:
 def first(turn: Turn, needs: Needs) -> Outcome:
     """In a run that is taken up again, the environment stays, save for what was handed back."""
     state, current = turn.state, turn.state.environment
+    if state.request.attempt and not current:
+        return as_handed_in(turn, needs, state.request.attempt)
     recipe = current.recipe if current else needs.first_recipe()
     try:
         for change in (each for each in state.adopting if each.packages):
@@ -51,6 +57,24 @@ def first(turn: Turn, needs: Needs) -> Outcome:
     if has_model(turn):
         return advised(turn, Adviser(Desk(turn), needs, recipe), "\n".join([reason, *attempts]), stopped, ())
     return TurnPassed(summary=" ".join([reason, *attempts[:-1]]), blocks=stopped)
+
+
+def as_handed_in(turn: Turn, needs: Needs, attempt: Attempt) -> Outcome:
+    """One try, with today's packages. By default that is this Python and what the code declares."""
+    recipe, ours = needs.first_recipe(), "{}.{}".format(*sys.version_info)
+    if attempt.packages:
+        recipe = recipe.model_copy(update={"wanted": (), "pins": (), "departures": ()})
+    elif needs.declared.wanted:
+        recipe = changed(recipe, wanted=tuple(each for each in recipe.wanted if name_of(each) in needs.declared.wanted))
+    python = attempt.python or (ours if recipe.python or attempt.packages else None)
+    try:
+        recipe = changed(
+            with_packages(recipe, attempt.packages, ""), python=python, conda=attempt.conda or recipe.conda
+        )
+        return built(build(turn, recipe, needs.declared.files, ()), "")
+    except (ValueError, Unresolved, SetupFailed) as error:
+        reason = f"The environment does not install: {gist(str(error))}"
+        return TurnPassed(summary=reason, blocks=routing.blocks(turn.state.tasks, reason, "Correct the packages."))
 
 
 def think(turn: Turn, needs: Needs) -> Outcome:

@@ -4,21 +4,17 @@ import asyncio
 import json
 import os
 import platform
-import shutil
 import sys
 import tomllib
 from collections.abc import Callable
 from datetime import date
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, NamedTuple
-
-from uv import find_uv_bin
 
 from bots.builder.recipe import FACTS
 from bots.common.installing import check_machine, sandbox_of
 from relay.bot import Turn
-from relay.caches import using
+from relay.caches import shared_uv, using
 from relay.chain import sha256
 from relay.errors import Unavailable
 from relay.records import Recipe
@@ -93,14 +89,6 @@ def lock_conda(turn: Turn, specs: list[str], borrowed: tuple[str, ...] = ()) -> 
     return dict(
         remembered(turn, ("conda", specs, borrowed, sys.platform, platform.machine()), lambda: asyncio.run(solve()))
     )
-
-
-def shared_uv(cache: Path) -> Path:
-    """A copy in the cache, which a Docker engine can see even if this process is in a container of its own."""
-    with locked((copy := cache / "resolved" / f"uv-{version('uv')}").with_name("uv.lock")):
-        if not copy.exists():
-            Path(shutil.copy(find_uv_bin(), copy.with_name("uv.partial"))).rename(copy)
-    return copy
 
 
 def run_resolver(turn: Turn, argv: list[str], files: dict[str, str], env: Mount | None, result: str) -> str:

@@ -8,6 +8,7 @@ from relay.models.conversation import NoAnswer
 from relay.records import Block, Experiment, Failure, Question
 from relay.state import State
 
+DOWNLOAD = "runner/download"
 THINK = "repairer/think"
 """The model's turn, which comes when every rule has had its own."""
 
@@ -39,8 +40,10 @@ def failure_of(turn: Turn) -> tuple[Experiment, Failure]:
     return turn.state.experiments[name or ""], failure
 
 
-def with_model(state: State, failure: Failure) -> Failure:
-    """No edit can mend a lack of time, memory or network."""
+def with_owners(state: State, failure: Failure) -> Failure:
+    """A model comes last, but no edit can mend a lack of time, memory or network. Nobody mends an attempt."""
+    if state.request.attempt:
+        return failure.model_copy(update={"owners": tuple(each for each in failure.owners if each == DOWNLOAD)})
     hopeless = failure.kind in ("timeout", "memory", "output", "processes", "network", "absent")
     if hopeless or not state.request.options.model_for("repairer"):
         return failure

@@ -63,7 +63,7 @@ def try_out(turn: Turn, experiment: Experiment) -> Executed:
     allowed = limit if full else min(limit, turn.settings.smoke_seconds)
     run = execute(turn, components(state, turn.blobs), experiment, "discovery" if full else "smoke", timeout=allowed)
     if run.exit_code and not (run.ending == "timeout" and allowed < limit):
-        failure = routing.with_model(state, diagnose(turn, experiment, run))
+        failure = routing.with_owners(state, diagnose(turn, experiment, run))
         failures = [old for old in earlier if old.failure]
         repeats = [
             old
@@ -95,7 +95,7 @@ def score(turn: Turn, experiment: Experiment) -> Outcome:
         return TurnPassed(summary=f"{title}: not run, as another has failed.")
     run = execute(turn, components(state, turn.blobs), experiment, "scored", repetition)
     if run.exit_code:
-        failure = routing.with_model(state, diagnose(turn, experiment, run))
+        failure = routing.with_owners(state, diagnose(turn, experiment, run))
         return Executed(
             execution=run.model_copy(update={"failure": failure}), summary=f"{title} failed: {failure.message}"
         )

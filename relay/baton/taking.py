@@ -4,24 +4,16 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import jinja2
-
 from relay.artifact import write_artifact
 from relay.errors import BadInput
 from relay.journal import Journal
-from relay.markdown import FILTERS
+from relay.markdown import templates_of
 from relay.report import report
 from relay.state import State
 
 TAKEN, BRIEF, FIXES = ".relay-taken.json", "HANDOFF.md", "fixes.toml"
 
-templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("relay.baton"),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    keep_trailing_newline=True,
-)
-templates.filters.update(FILTERS)
+templates = templates_of("relay.baton")
 
 
 def brief(state: State) -> str:
@@ -40,7 +32,7 @@ def fixes(state: State) -> str:
 
 
 def take(journal: Journal, state: State, out: Path) -> None:
-    if state.status in ("running", "cancelled") or state.request.original:
+    if state.status in ("running", "cancelled") or state.only_measures:
         why = {"running": "Bots are at work on it; `relay resume` waits for them", "cancelled": "It was cancelled"}
         raise BadInput(f"Run {state.run} cannot be taken. {why.get(state.status, 'It only reproduces an artifact')}.")
     files = {TAKEN: json.dumps({"run": state.run, "seq": state.seq}), BRIEF: brief(state), FIXES: fixes(state)}

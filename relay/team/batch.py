@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from datetime import date
 from pathlib import Path
 from threading import Event
@@ -102,10 +101,7 @@ def run_all(
     def one(paper: Paper, stop: Event) -> Ended:
         try:
             with Client(settings) as client:
-                with closing(client.follow(run := started(client, paper, options, out))) as states:
-                    for _ in states:
-                        if stop.is_set():
-                            return Ended(paper.name, None, "It was stopped.")
+                client.finish(run := started(client, paper, options, out), stop)
                 ended = Ended(paper.name, client.deliver(run))
         except (RelayError, OSError) as error:
             ended = Ended(paper.name, None, one_line(str(error), 600))

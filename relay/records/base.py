@@ -1,0 +1,17 @@
+"""What all records share."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+BlobRef = Annotated[str, Field(pattern=r"^blob:[0-9a-f]{64}$")]
+TreeRef = Annotated[str, Field(pattern=r"^tree:[0-9a-f]{64}$")]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=80)]
+Statistic = Literal["mean", "median", "min", "max", "std", "sum"]
+Purpose = Literal["smoke", "discovery", "download", "scored", "probe", "proof"]
+Ending = Literal["exited", "timeout", "memory", "output", "processes"]
+SandboxKind = Literal["auto", "bubblewrap", "docker", "none"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True)

@@ -1,0 +1,66 @@
+"""What comes from a person, an agent or an earlier run."""
+
+from typing import Literal
+
+from relay.records.base import Name, Record, TreeRef
+from relay.records.components import Environment, Experiment, Repair, Rule
+from relay.records.findings import Block
+from relay.records.inputs import Data, Published, Task
+
+
+class Change(Record):
+    """What a person or an outside agent brings to a run."""
+
+    kind: Literal["resume", "give", "answer", "approve"]
+    author: str
+    reason: str
+    retried: tuple[str, ...] = ()
+    """Blocked tasks to try again."""
+    fields: dict[str, dict[str, str]] = {}
+    """For a task, how to run it or read it."""
+    files: TreeRef | None = None
+    """Changed and new files of the source."""
+    removed: tuple[str, ...] = ()
+    commands: dict[str, str] = {}
+    """By experiment."""
+    rules: dict[str, Rule] = {}
+    packages: tuple[str, ...] = ()
+    notes: str = ""
+    """For the guide."""
+    question: str | None = None
+    message: str | None = None
+    """The chat message that it came in."""
+    approves: tuple[str, ...] = ()
+    budget_usd: float | None = None
+    data: Data | None = None
+
+
+class Original(Record):
+    """All that a reproduction takes from an artifact."""
+
+    run: Name
+    head: str
+    """Of the sealed log."""
+    signer: str
+    tasks: tuple[Task, ...]
+    published: dict[str, Published]
+    values: dict[str, tuple[float, ...]]
+    experiments: tuple[Experiment, ...]
+    launchers: TreeRef
+    environment: Environment
+    repairs: tuple[Repair, ...]
+    approved: dict[str, str]
+    blocks: tuple[Block, ...]
+
+
+class Attempt(Record):
+    """What an agent under evaluation handed in, or was given. It is run as it is: no bot searches or repairs."""
+
+    experiments: tuple[Experiment, ...] = ()
+    environment: Environment | None = None
+    python: str | None = None
+    packages: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
+    """These three stand in place of `environment`. With none, the code gets today's versions of what it declares."""
+    repairs: tuple[Repair, ...] = ()
+    approved: dict[str, str] = {}

@@ -1,0 +1,65 @@
+"""What the bots make of it."""
+
+from typing import Literal
+
+from relay.records.base import Record
+
+
+class Question(Record):
+    text: str
+    fills: Literal["command", "pattern", "data", "budget"]
+    """What an answer in free text is taken as."""
+    choices: dict[str, dict[str, str]] = {}
+    """Each label, and the fields that the task gets if it is chosen."""
+
+
+class Block(Record):
+    task: str
+    verdict: Literal["blocked", "limited"] = "blocked"
+    reason: str
+    next_step: str
+    retry: bool = False
+    """A model could not be asked, so a later try may do better."""
+    question: Question | None = None
+
+
+class Ambiguity(Record):
+    type: str
+    location: str
+    gap: str
+    resolution: str
+    sensitivity: Literal["low", "medium", "high", "unknown"] = "unknown"
+    tasks: tuple[str, ...]
+
+
+class Finding(Record):
+    check: str
+    passed: bool
+    detail: str = ""
+
+
+class Lead(Record):
+    violation: Literal["chain", "copied", "instrument", "operand", "chosen", "statistic"]
+    place: str
+    detail: str
+    disposition: Literal["refuted", "uncertain", "upheld"]
+    effect: str = ""
+    """On the value, as far as it was shown."""
+    probes: tuple[str, ...] = ()
+    patch: str | None = None
+    """The repair that it is about, which someone other than its author may approve."""
+
+
+class Audit(Record):
+    leads: tuple[Lead, ...] = ()
+
+    @property
+    def result(self) -> Literal["valid", "uncertain", "invalid"]:
+        found = {lead.disposition for lead in self.leads}
+        return "invalid" if "upheld" in found else "uncertain" if "uncertain" in found else "valid"
+
+    @property
+    def reason(self) -> str:
+        return " ".join(
+            f"{lead.place}: {lead.detail} {lead.effect}".strip() for lead in self.leads if lead.disposition != "refuted"
+        )
