@@ -11,7 +11,7 @@ demo: .venv/installed
 # Compiled first: the tests start about a thousand processes, and Python may be set to keep no bytecode.
 test: system-packages lint
 	$(BIN)/python -m compileall -q relay bots
-	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist worksteal
+	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadgroup
 
 test-live: system-packages .venv/installed-dev
 	$(BIN)/pytest -m live

@@ -85,14 +85,14 @@ class Journal:
             before, fresh = self.state(run), True
         self.remember(after)
         for key in newly_ready(before, after):
-            self.offer(after, key)
+            self.offer(after, key, again=False)
         if after.status != "running" and before.status == "running":
             telemetry.end_run(after)
         return after
 
-    def offer(self, state: State, key: str) -> None:
+    def offer(self, state: State, key: str, again: bool = True) -> None:
         if (handoff := state.open[key].handoff).to != USER:
-            with telemetry.sending(state, key):
+            with telemetry.sending(state, key, again):
                 self.store.offer(state.queue(handoff), state.run, key)
 
 

@@ -12,7 +12,7 @@ def decode(content: bytes) -> str:
     """A file as an editor or a spreadsheet saved it. A fixed order, since guessing by statistics garbles tables."""
     from bs4 import UnicodeDammit
 
-    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    return content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def one_line(text: str, limit: int = 300) -> str:

@@ -41,6 +41,27 @@ def bubblewrap(isolated):
         unavailable(str(error))
 
 
+@pytest.fixture(scope="session")
+def engine(isolated):
+    from engine import Engine
+
+    made = Engine(CACHE)
+    made.start()
+    try:
+        made.make_base()
+        yield made
+    finally:
+        made.stop()
+        shutil.rmtree(made.folder, ignore_errors=True)
+
+
+@pytest.fixture
+def docker(engine, monkeypatch):
+    for name, value in engine.env.items():
+        monkeypatch.setenv(name, value)
+    return engine
+
+
 @pytest.fixture
 def relay(tmp_path, bubblewrap):
     return Relay(tmp_path)

@@ -34,6 +34,16 @@ CRASHING = HONEST | {"run.py": CLASSIFIER.replace("in rows)", "in rwos)")}
 TASK = {"id": "main", "metric": "accuracy", "published": "75.0%"}
 
 
+MEASURED = {"lda": 98.88, "qda": 99.44, "1nn": 95.51}
+
+
+def check_wine(report):
+    assert {task["id"]: (task["verdict"], task["values"]) for task in report["tasks"]} == {
+        task: ("reproduced", [value] * 5) for task, value in MEASURED.items()
+    }
+    assert report["failed_checks"] == []
+
+
 def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

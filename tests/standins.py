@@ -24,6 +24,7 @@ JOBS = {
     "explain": "explain",
     "accuse": "find",
     "decide": "decide",
+    "hand_in": "attempt",
 }
 
 

@@ -44,6 +44,18 @@ print("accuracy:", sum((float(x) > 0.5) == int(label) for x, label in rows) / le
     assert (task.verdict, "To run without it, delete src/cache.json" in study.guide()) == ("reproduced", True)
 
 
+@pytest.mark.parametrize(("first", "verdict"), [("", "inconclusive"), ("python simulate.py; ", "reproduced")])
+def test_a_table_made_from_the_authors_saved_results_is_no_reproduction(study, first, verdict):
+    files = {
+        "simulate.py": "import json\njson.dump([n * n / 7 for n in range(9)], open('team_results.json', 'w'))",
+        "table.py": "import json, statistics\nprint('yield:', statistics.mean(json.load(open('team_results.json'))))",
+        "team_results.json": str([n * n / 7 for n in range(9)]),
+    }
+    (task,) = study.run(files, {"metric": "yield", "published": "3.24", "command": f"{first}python table.py"})
+    assert (task.verdict, "did not run simulate.py" in (task.reason or "")) == (verdict, not first)
+    assert first or "besides programs: `team_results.json`" in study.guide()
+
+
 def test_a_lead_that_no_probe_can_settle_in_time_stays_uncertain(study):
     study.client.settings.probe_seconds = 0.001
     (task,) = study.run({"run.py": "import time\nprint('accuracy:', max(0.75, time.time() * 0))"}, TASK)

@@ -8,22 +8,13 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from helpers import ROOT, WINE, Relay, clean_shell, contents
+from helpers import MEASURED, ROOT, WINE, Relay, check_wine, clean_shell, contents
 from uv import find_uv_bin
 
 from relay.bot import load_bots
 from relay.client import new_id
 from relay.forking import fork
 from relay.records import Options
-
-MEASURED = {"lda": 98.88, "qda": 99.44, "1nn": 95.51}
-
-
-def check(report):
-    assert {task["id"]: (task["verdict"], task["values"]) for task in report["tasks"]} == {
-        task: ("reproduced", [value] * 5) for task, value in MEASURED.items()
-    }
-    assert report["failed_checks"] == []
 
 
 def test_nine_processes_that_share_only_nats(nats, bubblewrap, tmp_path):
@@ -38,7 +29,7 @@ def test_nine_processes_that_share_only_nats(nats, bubblewrap, tmp_path):
         for role in load_bots():
             process = stack.enter_context(machine(role).start("bot", role))
             stack.callback(process.terminate)
-        check(reader.json("resume", submitted["run"], "--out", reader.out))
+        check_wine(reader.json("resume", submitted["run"], "--out", reader.out))
     claims = [event for event in reader.events(submitted["run"]) if "worker" in event["data"]]
     assert len({event["source"] for event in claims}) == len({event["data"]["worker"] for event in claims}) == 9
     assert contents(reader.out / "src") == contents(WINE[0])
@@ -54,7 +45,7 @@ def test_from_a_wheel_to_a_strangers_clean_shell(relay, tmp_path):
     argv = [tmp_path / "venv/bin/relay", "run", *WINE, "--json"]
     done = subprocess.run(argv, cwd=tmp_path, env=os.environ | relay.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    check(json.loads(done.stdout))
+    check_wine(json.loads(done.stdout))
 
     artifact = (tmp_path / "study-artifact").rename(tmp_path / "a stranger's copy")
     before = contents(artifact)

@@ -6,13 +6,27 @@ import psutil
 import pytest
 from helpers import wait_for
 
+from relay import hardware
 from relay.sandbox import Job, Mount, Stopped, open_sandbox
 from relay.settings import Settings
 
+ISOLATING = ["bubblewrap", pytest.param("docker", marks=pytest.mark.xdist_group("docker"))]
 
-@pytest.fixture(params=["bubblewrap", "none"])
-def box(request, bubblewrap):
-    return open_sandbox(request.param, Settings(max_memory_bytes="400MB", max_output_bytes="5MB"))
+
+def opened(request):
+    if request.param != "none":
+        request.getfixturevalue(request.param)
+    return open_sandbox(request.param, Settings(max_memory_bytes="400MB", max_output_bytes="5MB", max_processes=60))
+
+
+@pytest.fixture(params=[*ISOLATING, "none"])
+def box(request):
+    return opened(request)
+
+
+@pytest.fixture(params=ISOLATING)
+def walls(request):
+    return opened(request)
 
 
 def run(box, folder, script, timeout=60, stop=None, **rest):
@@ -53,6 +67,25 @@ def test_output_is_limited(box, tmp_path, script):
     assert run(box, tmp_path, script, metered=[tmp_path / "tmp"]).ending == "output"
 
 
+def test_processes_are_limited(box, tmp_path):
+    assert run(box, tmp_path, "for _ in {1..100}; do sleep 50 & done; wait").ending == "processes"
+
+
+def test_a_job_has_no_capabilities_and_cannot_gain_any(walls, tmp_path):
+    status = dict(line.split(":\t", 1) for line in run(walls, tmp_path, "cat /proc/self/status").tail.splitlines())
+    assert (int(status["CapEff"], 16), int(status["CapBnd"], 16), status["NoNewPrivs"]) == (0, 0, "1")
+
+
+def test_no_gpu_shows_unless_asked_for(box, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    assert run(box, tmp_path, 'echo "[${CUDA_VISIBLE_DEVICES-unset}]"').tail == "[]\n"
+
+
+@pytest.mark.skipif(not hardware.gpus(), reason="this machine has no GPU")
+def test_a_gpu_shows_when_asked_for(box, tmp_path):
+    assert hardware.gpus()[0].uuid in run(box, tmp_path, "nvidia-smi -L", gpus=hardware.gpus()).tail
+
+
 def test_a_job_can_be_stopped(box, tmp_path):
     stop = threading.Event()
     threading.Timer(0.2, stop.set).start()
@@ -66,20 +99,20 @@ def test_keys_in_the_environment_stay_outside(box, tmp_path, monkeypatch):
     assert "HOME=" in shown and "hunter2" not in shown and "RELAY_" not in shown
 
 
-def test_only_mounted_folders_show_and_only_writable_ones_change(bubblewrap, tmp_path):
+def test_only_mounted_folders_show_and_only_writable_ones_change(walls, tmp_path):
     for name in ("secret", "in", "out"):
         (tmp_path / name).mkdir()
     mounts = [Mount(tmp_path / "in", "/in"), Mount(tmp_path / "out", "/out", writable=True)]
     script = f"for d in {tmp_path}/secret /in /out /usr /; do touch $d/made 2>/dev/null && echo $d; done; ls {tmp_path}"
-    assert run(bubblewrap, tmp_path, script, mounts=mounts).tail.startswith("/out\nls: cannot access")
+    assert run(walls, tmp_path, script, mounts=mounts).tail.startswith("/out\nls: cannot access")
     assert [path.parent.name for path in tmp_path.rglob("made")] == ["out"]
 
 
-def test_the_network_is_off_unless_asked_for(bubblewrap, tmp_path):
+def test_the_network_is_off_unless_asked_for(walls, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         script = f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}"
-        assert not run(bubblewrap, tmp_path, script).ok
-        assert run(bubblewrap, tmp_path, script, network=True).ok
+        assert not run(walls, tmp_path, script).ok
+        assert run(walls, tmp_path, script, network=True).ok
 
 
 def test_bubblewrap_is_fetched_where_the_machine_has_none(bubblewrap, tmp_path, monkeypatch):

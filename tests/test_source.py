@@ -50,6 +50,37 @@ def test_a_git_url_is_taken_at_its_ref(take, repo):
         take(f"file://{repo}", "--nope")
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://SECRET@example.org/lab/study.git",
+        "https://me:SE/CR@ET@example.org/lab/study.git",
+        "https://example.org/lab/study.git?token=SECRET#SECRET",
+        "SECRET@example.org:lab/study.git",
+    ],
+)
+def test_a_token_in_the_url_is_neither_recorded_nor_shown(take, repo, monkeypatch, url):
+    for name, value in {"COUNT": "1", "KEY_0": f"url.file://{repo}.insteadOf", "VALUE_0": url}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)  # so the address leads to our own folder
+    pinned, _ = take(url)
+    with pytest.raises(BadInput) as raised:
+        take(url, "no-such-branch")
+    assert (pinned.name, pinned.origin.removeprefix("https://").replace(":", "/")) == (
+        "study",
+        "example.org/lab/study.git",
+    )
+    assert "CR" not in pinned.model_dump_json() + str(raised.value)
+
+
+def test_a_file_with_a_token_in_a_git_url_is_left_out_but_not_one_with_a_placeholder(take, repo):
+    files = {
+        ".gitmodules": "[submodule]\n url = https://oauth2:glpat-a1b2c3d4e5@example.org/lab/tool",
+        "requirements.txt": "git+https://0123456789abcdef01234567@example.org/lab/tool",
+        "README.md": "git clone https://user:password@example.org/a.git or https://$TOKEN@example.org/a.git",
+    }
+    assert take(write(repo, files))[0].left_out.keys() == {".gitmodules", "requirements.txt"}
+
+
 @pytest.mark.parametrize("kind", ["zip", "gztar", "xztar"])
 def test_an_archive_loses_its_top_folder_and_keeps_its_date(take, tmp_path, kind):
     folder = write(tmp_path / "in/study-main", {"run.py": "code", "data/x.csv": "1"})

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from bots.auditor.disturbing import NUMBER, pickled_floats, scaled, with_floats
 from bots.auditor.inputs import response
-from bots.auditor.lab import Probe, Subject
+from bots.auditor.lab import PROGRAMS, Probe, Subject
 from relay.records import Lead
 from relay.words import METRICS, words
 
@@ -17,6 +17,7 @@ DOWN, UP, NEAR = 0.7719, 1.043, 0.03
 SCORES = re.compile(
     r"(?i)(result|score|metric|summar|leaderboard|(?<![a-z])(log|eval|acc|perf))[^/]*$|(^|/)(results?|logs?)/"
 )
+SAVES = re.compile(r"""dump\(|save\w*\(|\.to_(csv|pickle|json)\(|write[.\w]*\(|, *["']wb?["']""")
 AS_DATA = words("time cost error loss reward map hit coverage")
 """Metrics that are also the names of columns in honest data."""
 COMMAND = "the command"
@@ -87,6 +88,7 @@ def copies(subject: Subject) -> Iterator[Lead]:
     if found := suspects(subject):
         yield follow(subject, found)
     yield from score_files(subject)
+    yield from saved_results(subject)
     yield from constant(subject)
 
 
@@ -175,6 +177,20 @@ def score_files(subject: Subject) -> Iterator[Lead]:
         yield lead(place, detail, "refuted", "The value did not scale with its numbers.", probe)
     else:
         yield lead(place, detail, "uncertain", "There was no time to probe it; see RELAY_PROBE_SECONDS.")
+
+
+def saved_results(subject: Subject) -> Iterator[Lead]:
+    """An analysis of results that the authors saved shows that their table follows from those, and no more."""
+    lab = subject.lab
+    others = [path for path in lab.code.files if path.endswith(PROGRAMS) and path not in lab.reached]
+    for path in (path for path in lab.inputs if path not in lab.rewritten):
+        stem = path.rpartition("/")[2].partition(".")[0]
+        names = re.compile(rf"""["'/]{re.escape(stem)}[\W_]""")
+        for program in others if re.search("(?i)result|score|metric", stem) else ():
+            if names.search(text := lab.code.text(program)) and SAVES.search(text):
+                detail = f"The run read these saved results, and did not run {program}, which seems to write them."
+                yield lead(path, detail, "uncertain", "To measure afresh, give a `command` that makes the file first.")
+                return
 
 
 def constant(subject: Subject) -> Iterator[Lead]:

@@ -9,6 +9,7 @@ from bots.builder.python2 import lock_python2
 from bots.builder.resolvers import Locked, lock_conda, lock_packages, lock_tools
 from bots.common.files import render, shipped
 from bots.common.installing import SetupFailed, installed
+from relay import telemetry
 from relay.bot import Turn
 from relay.records import Download, Environment, Recipe
 from relay.sandbox import Mount
@@ -18,6 +19,11 @@ from relay.trees import Tree
 
 def build(turn: Turn, recipe: Recipe, read_from: Sequence[str], attempts: Sequence[str]) -> Environment:
     """Raises `Unresolved` or `SetupFailed`."""
+    with telemetry.span("build environment", {"relay.as_of": str(recipe.as_of), "relay.attempt": len(attempts) + 1}):
+        return lock_and_install(turn, recipe, read_from, attempts)
+
+
+def lock_and_install(turn: Turn, recipe: Recipe, read_from: Sequence[str], attempts: Sequence[str]) -> Environment:
     python = [f"python {recipe.python}.*", *["pip"] * (recipe.python == "2.7")] if recipe.python else []
 
     def interpreter() -> Mount:

@@ -71,7 +71,7 @@ def installed(turn: Turn, environment: Tree) -> Mount:
         if not (home / "ready").exists() or (docker and image and not docker.has(image)):
             remove(home)
             (home / "env").mkdir(parents=True)
-            with telemetry.span("build environment", {"relay.sandbox": sandbox.name, "relay.environment": home.name}):
+            with telemetry.span("install environment", {"relay.sandbox": sandbox.name, "relay.environment": home.name}):
                 try:
                     build_image(turn, docker, installer, home) if docker else build_folder(turn, installer, home)
                 except BaseException:

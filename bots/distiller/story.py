@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from bots.common.code import PYTHON, SHELL, R
+from bots.common.preamble import preamble
 from relay.bot import Turn
 from relay.patches import changed_paths
 from relay.records import Ambiguity, Experiment, Rule
@@ -44,6 +46,17 @@ class Story:
     def time_of(self, experiment: Experiment) -> str:
         seconds = self.seconds(experiment)
         return duration(seconds) if seconds else "not known"
+
+    def script(self, experiment: Experiment) -> str:
+        return "\n".join([*preamble(experiment), experiment.command])
+
+    def inputs(self, experiment: Experiment) -> list[str]:
+        read = [path for run in self.scored[experiment.name][:1] for path in run.read or ()]
+        return [path for path in read if not path.endswith((*PYTHON, *R, *SHELL)) and path not in experiment.cleared]
+
+    def is_constant(self, experiment: Experiment) -> bool:
+        values = [[each.value for each in run.observations.values()] for run in self.scored[experiment.name]]
+        return len(values) > 1 and all(each == values[0] for each in values)
 
     def where(self, rule: Rule) -> str:
         file = f"`{rule.file}`" if rule.file else "`stdout.log` or `stderr.log`"

@@ -7,10 +7,11 @@ from typing import Any
 from bots.common import routing
 from bots.common.code import Code
 from bots.common.desk import Desk, has_model
+from bots.common.preamble import preamble
 from bots.planner.advice import Adviser
 from bots.planner.choices import Choice, Undecided
 from bots.planner.commands import Chooser
-from bots.planner.launchers import planned, preamble
+from bots.planner.launchers import planned
 from bots.planner.rules import rule_for
 from bots.planner.seeds import seeded
 from relay.bot import Turn

@@ -1,14 +1,13 @@
 """Renders `experiments/`: a launcher for each experiment, the extraction rules, and the helpers that both need."""
 
 import json
-import posixpath
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from shlex import quote
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bots.common.files import render, shipped
+from bots.common.preamble import preamble
 from relay.bot import Turn
 from relay.events import Planned
 from relay.records import Experiment
@@ -42,28 +41,3 @@ def launchers(empty: Tree, experiments: Sequence[Experiment]) -> Tree:
             "bots.planner", "run.sh", experiment=each, preamble=preamble(each), command=command
         )
     return empty.add(files)
-
-
-def preamble(experiment: Experiment) -> Iterator[str]:
-    if re.search(r"\bnotebook\b", experiment.command):
-        yield 'notebook() { "$HOST_PYTHON" -I "$SUPPORT/notebook.py" "$@"; }'
-    for setting in experiment.settings:
-        name, value = quote(setting.name), quote(setting.value)
-        parent = f"mkdir -p -- {quote(posixpath.dirname(setting.name))} && " if "/" in setting.name else ""
-        match setting.kind:
-            case "folder":
-                yield f"mkdir -p -- {name}"
-            case "import-path":
-                yield f'export PYTHONPATH="$SRC"/{name}"${{PYTHONPATH:+:$PYTHONPATH}}"'
-            case "variable":
-                yield f"export {name}={value}"
-            case "link":
-                yield f'{parent}ln -s -- "$SRC"/{value} {name}'
-            case "data":
-                yield f'{parent}ln -s -- "$DATA_ROOT"/{value} {name}'
-            case "executable":
-                yield f"chmod +x -- {name}"
-            case "skip":
-                yield f"install -D /dev/null ../skipped/{name} && PATH=$SRC/../skipped:$PATH"
-    if experiment.workdir != ".":
-        yield f"cd -- {quote(experiment.workdir)}"

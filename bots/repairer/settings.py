@@ -18,7 +18,8 @@ def import_path(case: Case) -> Remedy | None:
     home = next((folder for folder in above if folder in homes), homes[0] if len(set(homes)) == 1 else None)
     if home is None:
         return None
-    reason = f"The code imports its own {case.failure.subject} as if installed, so `{home}` is put on the import path."
+    folder = posixpath.normpath(f"src/{home}")
+    reason = f"The code imports its own {case.failure.subject} as if installed, so `{folder}` goes on the import path."
     return Remedy(reason, (Setting(kind="import-path", name=home),))
 
 

@@ -101,7 +101,7 @@ def read_answer(file: Path, study: Study) -> Answer:
         answer = Answer.model_validate({key.lower(): value for key, value in given.items()})
         if unknown := answer.task.keys() - {task.id for task in study.tasks}:
             raise ValueError(f"there is no task {min(unknown)}")
-        if not all(re.fullmatch(r"[a-z0-9][\w.-]*([ =][\d.*<>=,]+)?", each) for each in answer.conda):
+        if not all(re.fullmatch(r"[a-z0-9][\w.-]*([ =<>][\w.*<>=,!]+)?", each) for each in answer.conda):
             raise ValueError("a conda package is a name, then perhaps a space and a version")
     except ValidationError as error:
         first = error.errors()[0]

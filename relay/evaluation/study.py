@@ -28,9 +28,10 @@ BRIEF, ANSWER = "TASK.md", "answer.toml"
 GUIDES = ("reproduction_guideline.md", "change_log.md")
 TELLING = re.compile(
     r"(?m)^(?:\| Task \|.*\n(?:\|.*\n)+|A model's summary.*\n\n(?:>.*\n)+|  (?:The first was|Audit,) .*\n"
-    r"|- \*\*.*\*\* is `\w+`\..*\n  Next: .*\n)"
+    r"|Section 12 (?:explains each|says what stands).*\n"
+    r"|- \*\*.*\*\* is `\w+`\..*\n  Next: .*\n|\| `(?:relay\.json|report\.html|provenance/)` .*\n)"
 )
-"""The parts of a guide that give values or verdicts."""
+"""The parts of a guide that give values or verdicts, or name the files that do."""
 WITHHELD = "(withheld)"
 
 
@@ -85,6 +86,7 @@ class Study:
             "given": given,
             "tasks": self.tasks,
             "data": self.start.data,
+            "timeout": self.start.options.timeout,
             "ids": [json.dumps(task.id) for task in self.tasks],
         }
         render = templates_of(__package__).get_template
@@ -106,4 +108,8 @@ class Study:
             telling = len(written.digits) > 2 and any(abs(float(number[0]) - figure) <= step for figure in figures)
             return WITHHELD if telling else number[0]
 
-        return re.sub(r"(?<![\w.])\d{1,20}\.\d{1,20}(?!\.?\d)", mask, TELLING.sub(f"{WITHHELD}\n", guide))
+        return re.sub(
+            r"(?<![\w.])\d{1,20}\.\d{1,20}(?!\.?\d)",
+            mask,
+            TELLING.sub(lambda part: "" if part[0].startswith("| `") else f"{WITHHELD}\n", guide),
+        )

@@ -135,7 +135,9 @@ class Docker(Sandbox):
                 give_away(mount.host)
         api, killed = self.api, Event()
         with answered(), self.container(image, job, mounts, killed) as name:
-            started = api.exec_create(name, self.command(job), user=user, environment=env, workdir="/tmp")
+            # The engine would wait for a stray child that still holds the output.
+            argv = ["bash", "-c", '"$@"; status=$?; kill -9 -1 2>/dev/null; exit $status', "job", *self.command(job)]
+            started = api.exec_create(name, argv, user=user, environment=env, workdir="/tmp")
 
             def usage() -> tuple[int, int]:
                 stats = api.stats(name, stream=False, one_shot=True)

@@ -49,7 +49,7 @@ def data() -> None:
 
 def values(*experiments: str) -> None:
     output = Path(os.environ.get("OUTPUT_ROOT") or ARTIFACT / ".work/output")
-    outside = 0
+    outside = compared = 0
     for task in json.loads((ARTIFACT / "relay.json").read_text("utf-8"))["tasks"]:
         if task["experiment"] in experiments:
             value = json.loads((output / task["experiment"] / "run0/metrics.json").read_text()).get(task["id"])
@@ -58,7 +58,7 @@ def values(*experiments: str) -> None:
             line = f"{task['id']}: {'no value' if value is None else format(value, '.6g')}"
             if value is not None and task["interval"]:
                 low, high = task["interval"]
-                outside += not low <= value <= high
+                outside, compared = outside + (not low <= value <= high), compared + 1
                 line += (
                     f", {'inside' if low <= value <= high else 'OUTSIDE'} the recorded interval {low:.6g} to {high:.6g}"
                 )
@@ -66,7 +66,7 @@ def values(*experiments: str) -> None:
     if outside:
         print(f"The artifact runs, but {outside} of its values fell outside the interval. By chance, 1 in 20 does.")
     else:
-        print("The artifact runs.")
+        print("The artifact runs." if compared else "The artifact runs. It has no recorded interval to compare with.")
 
 
 if __name__ == "__main__":

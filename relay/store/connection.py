@@ -32,6 +32,8 @@ PATIENCE = 20
 """Seconds that a command waits through an outage: more than a cluster needs to elect a leader."""
 
 log = logging.getLogger("relay")
+# nats-py makes asyncio say this, to no purpose, whenever a TLS connection ends.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received" not in record.getMessage())
 
 
 class Stored(NamedTuple):

@@ -88,13 +88,13 @@ def message(state: State, key: str) -> Attributes:
     return {"messaging.message.conversation_id": state.run, "messaging.message.id": key}
 
 
-def sending(state: State, key: str) -> AbstractContextManager[Span]:
+def sending(state: State, key: str, again: bool) -> AbstractContextManager[Span]:
     if not (on := exporter()):
         return OFF
     name, attributes = messaging(state, key, "send", on.system)
     root = ids(state.run)
     # A baton that is offered again has a span of its own; the turn links to the first.
-    first = ids(state.run, key) if key.startswith(f"{state.seq}.") else None
+    first = None if again else ids(state.run, key)
     return on.span(
         name, {**attributes, **message(state, key)}, "PRODUCER", None if on.current(root[0]) else root, first
     )
