@@ -32,6 +32,18 @@ def observe(
     return observations, unread
 
 
+def confirms(again: Observation | None, recorded: Observation) -> bool:
+    """Whether reading the evidence again gave what is on record. A record need not say the column."""
+    if again is None or (again.value, again.scale, len(again.places)) != (
+        recorded.value,
+        recorded.scale,
+        len(recorded.places),
+    ):
+        return False
+    pairs = zip(again.places, recorded.places, strict=True)
+    return all(old in (new, new.model_copy(update={"column": None})) for new, old in pairs)
+
+
 def recorded_outputs(execution: Execution, kept: Container[str], read: Callable[[str], bytes]) -> Outputs:
     """What an execution wrote, as far as its evidence holds it."""
     outputs: Outputs = {}

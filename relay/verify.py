@@ -12,7 +12,7 @@ from relay import attestation
 from relay.blobs import digest_of, file_digest
 from relay.chain import sha256, verify
 from relay.errors import BadInput, Corrupt
-from relay.evidence import observe, recorded_outputs
+from relay.evidence import confirms, observe, recorded_outputs
 from relay.fold import fold
 from relay.layout import ATTESTATION, LOG, listing_path, parts
 from relay.report import report
@@ -136,7 +136,7 @@ def check_values(folder: Path, state: State) -> None:
             outputs = recorded_outputs(run, listed(folder, run.evidence), partial(read, home))
             again, _ = observe(state.experiments[name].rules, outputs)
             for task, observation in run.observations.items():
-                if again.get(task) != observation:
+                if not confirms(again.get(task), observation):
                     raise Corrupt(f"The value of {task} in repetition {run.repetition} is not what its evidence gives.")
 
 

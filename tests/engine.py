@@ -20,7 +20,8 @@ BASE, DATABASE = "relay-test-base", "relay-test-postgres"
 PACKAGES = "python3,python3-venv,ca-certificates,gcc,g++,make,libc6-dev,git,nats-server,postgresql,wget"
 # What compose asks of the official image.
 POSTGRES = f"""FROM {BASE}
-RUN install -d -o postgres -m 700 /var/lib/postgresql/data && ln -s /usr/lib/postgresql/*/bin /opt/pg
+RUN install -d -o postgres -m 700 /var/lib/postgresql/data /run/postgresql \\
+ && ln -s /usr/lib/postgresql/*/bin /opt/pg
 USER postgres
 ENV PATH=/opt/pg:$PATH PGDATA=/var/lib/postgresql/data
 CMD [ -f $PGDATA/PG_VERSION ] || {{ initdb -N -E UTF8 -U $POSTGRES_USER --pwfile $POSTGRES_PASSWORD_FILE \\

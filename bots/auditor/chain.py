@@ -8,7 +8,7 @@ from bots.auditor.lab import Subject
 from bots.common.executing import outputs_of
 from relay import verdict
 from relay.bot import Turn
-from relay.evidence import observe
+from relay.evidence import confirms, observe
 from relay.records import Execution, Experiment, Lead
 from relay.trees import Tree
 
@@ -31,7 +31,7 @@ def broken_links(turn: Turn, experiment: Experiment, runs: list[Execution]) -> d
                 faults.append("another launcher ran")
             if len(observation.places) != experiment.trials:
                 faults.append(f"it rests on {len(observation.places)} trials, not {experiment.trials}")
-            if again.get(task) != observation:
+            if not confirms(again.get(task), observation):
                 faults.append("the rule does not give this value from the evidence")
             if faults:
                 place = f"{experiment.name}, repetition {run.repetition}"

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import platform
+import re
 import sys
 import tomllib
 from collections.abc import Callable
@@ -55,6 +56,9 @@ def remembered(turn: Turn, question: object, answer: Callable[[], Any]) -> Any:
 
 
 def lock_conda(turn: Turn, specs: list[str], borrowed: tuple[str, ...] = ()) -> dict[str, Any]:
+    # People write `r-base 3.6` and `r-base=3.6`, as conda lets them. rattler wants the star.
+    specs = [re.sub(r"^([\w.-]+)[ =](\d[\w.]*\w|\d)$", r"\1 \2.*", spec) for spec in specs]
+
     async def solve() -> dict[str, Any]:
         import rattler
         from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError

@@ -49,7 +49,7 @@ def key(recipe: Recipe) -> Recipe:
 
 def title(recipe: Recipe) -> str:
     names = [f"Python {recipe.python}"] * bool(recipe.python) + [
-        f"R {each.split()[1][:-2]}" for each in recipe.conda if each.startswith("r-base ")
+        f"R {each.split()[1].removesuffix('.*')}" for each in recipe.conda if each.startswith("r-base ")
     ]
     return f"{' and '.join(names)} as of {recipe.as_of}"
 

@@ -4,19 +4,26 @@ import os
 import signal
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from relay.errors import DISK_FULL, RelayError, is_disk_full
 
+if TYPE_CHECKING:
+    from typer import Typer
 
-def main() -> None:
+
+def application() -> "Typer":
     from relay.cli.app import app
 
     for commands in ("starting", "reading", "handing", "serving", "operating", "evaluating"):
         import_module(f"relay.cli.{commands}")
+    return app
 
+
+def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app()
+        application()()
     except RelayError as error:
         fail(str(error), error.status)
     except BrokenPipeError:
