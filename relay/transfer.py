@@ -59,6 +59,8 @@ def import_run(journal: Journal, file: Path) -> str:
     store = journal.store
     try:
         with zipfile.ZipFile(file) as bundle:
+            if any(info.header_offset < 0 for info in bundle.infolist()):
+                raise ValueError("its start was cut off")
             about = json.loads(bundle.read("run.json"))
             if about["format"] > FORMAT:
                 raise BadInput(f"{file} was written by a later version of ReproRelay. Upgrade to import it.")

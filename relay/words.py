@@ -27,7 +27,7 @@ def stem(word: str) -> str:
     if word not in synonyms and len(word) > 3:
         word = re.sub(r"(?<![sui])s$", "", word)
     word = synonyms.get(word, word)
-    if word[0].isdigit():
+    if word[0].isdecimal():
         return f"{float(word):g}"
     return re.sub(r"(?<=\w{4})(ing|er|ed)$", "", word)
 

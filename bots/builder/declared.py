@@ -22,7 +22,8 @@ from bots.common.files import facts
 DUMP = 40
 """A list longer than this is a dump of someone's machine."""
 STATED = re.compile(
-    r"([A-Za-z][\w-]*?)[ :(]*(?:version )?([<>=≥]*) ?v?(\d+\.\d+(?:\.\d+)?(?:, ?<=?\d[\d.]*\d)?)"
+    r"(?<![A-Za-z])([A-Za-z][\w-]{0,60}?)[ :(]{0,20}(?:version )?([<>=≥]{0,3})"
+    r" ?v?(\d+\.\d+(?:\.\d+)?(?:, ?<=?\d[\d.]*\d)?)"
     r"(\+| or (?:later|higher|newer|above))?"
 )
 

@@ -53,13 +53,14 @@ def unpack(archive: Path, folder: Path, allowance: Allowance) -> Path:
     """Returns the repository's root: the archive's one top folder, if it has just that."""
     folder.mkdir()
     try:
+        for member in members(archive):  # so that one past a limit is refused before anything is written
+            allowance.spend(member.size)
         for member in members(archive):
             target = folder / member.name
             if ".." in PurePosixPath(member.name).parts or not target.resolve().is_relative_to(folder):
                 raise BadInput(
                     f"{archive.name} holds {member.name!r}, which points outside the archive. Repack it without that."
                 )
-            allowance.spend(member.size)
             (target if stat.S_ISDIR(member.mode) else target.parent).mkdir(parents=True, exist_ok=True)
             if stat.S_ISLNK(member.mode):
                 target.symlink_to(member.link)

@@ -83,7 +83,7 @@ def check(task: Task) -> None:
             raise ValueError(
                 "`pattern` has several groups. Keep one, around the number, and write the others as (?:...)"
             )
-    except re.error as error:
+    except (re.error, RecursionError, OverflowError) as error:
         raise ValueError(f"`pattern` is not a regular expression: {error}") from None
     if task.file and (task.file.startswith("/") or ".." in task.file.split("/")):
         raise ValueError("`file` must be a path inside the repository")

@@ -66,13 +66,13 @@ def rewrite(text: str, change: Callable[[str, int], tuple[str, int] | None]) -> 
     return "".join(parts) + text[done:]
 
 
-def joined(text: str, read: Callable[[str], str], depth: int = 0) -> str:
+def joined(text: str, read: Callable[[str], str], within: tuple[str, ...] = ()) -> str:
     text = re.sub(r"(?<!\\)((?:\\\\)*)%.*\n?", r"\1", text)
     text = re.sub(r"(?s)\\begin\{comment\}.*?\\end\{comment\}|\\iffalse\b.*?\\fi\b", "", text)
 
     def insert(match: re.Match[str]) -> str:
-        name = (match[2] or match[3]).strip() + (".sty" if match[1] == "usepackage" else "")
-        inner = joined(read(name), read, depth + 1) if depth < DEPTH else ""
+        name = (match[2] or match[3] or "").strip() + (".sty" if match[1] == "usepackage" else "")
+        inner = joined(read(name), read, (*within, name)) if len(within) < DEPTH and name not in within else ""
         if match[1] == "usepackage":  # the authors' own style file: its simple macros may name things
             lines = re.findall(r"\\newcommand[^@\n]*\n", inner)
             return " ".join(line for line in lines if line.count("{") == line.count("}"))

@@ -1,6 +1,7 @@
 """Finds out what the user gave as a paper, gets it, and hands it to the reader of its format."""
 
 import gzip
+import os
 import re
 import tarfile
 import urllib.request
@@ -99,8 +100,9 @@ def read_folder(folder: Path, name: str, main: Path | None, settings: Settings) 
     def text_of(path: Path) -> str:
         nonlocal spent
         # A paper's \input must not bring in the user's other files, only LaTeX that lies with it.
-        inside = path.resolve().is_relative_to(root.parent if path.suffix == ".tex" else root)
-        if not (inside and path.is_file()):
+        if not os.path.isfile(path) or not path.resolve().is_relative_to(
+            root.parent if path.suffix == ".tex" else root
+        ):
             return ""
         check_size(spent := spent + path.stat().st_size, settings)
         return decode(path.read_bytes())

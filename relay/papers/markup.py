@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from relay.papers.grid import Cell, expand, split_header
 from relay.papers.paper import Paper, Table
 
+UNFIT = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 HEADINGS = "self::h1 or self::h2 or self::h3 or self::h4 or self::h5 or self::h6"
 
 
@@ -17,7 +18,11 @@ def read_markdown(name: str, text: str) -> Paper:
 
 
 def read_html(name: str, html: str, format: Literal["html", "markdown"] = "html") -> Paper:
-    root: Any = lxml.html.document_fromstring(f"{html}<p></p>".encode(), lxml.html.HTMLParser(encoding="utf-8"))
+    root: Any = lxml.html.document_fromstring(
+        f"{html}<p></p>".encode(), lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    )
+    for node in root.iter():  # lxml reads these characters, but refuses to move a text that holds one
+        node.text, node.tail = (part and UNFIT.sub(" ", part) for part in (node.text, node.tail))
     for node in root.xpath("//script | //style | //*[local-name() = 'annotation' or local-name() = 'annotation-xml']"):
         node.drop_tree()
     for node in root.xpath("//sup | //msup/*[2]"):

@@ -1,6 +1,7 @@
 """Many papers from one list. The folder remembers each one's run, so a second call carries on."""
 
 import csv
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -74,8 +75,8 @@ def paper_of(fields: dict[str, str], folder: Path) -> Paper:
     if "source" not in fields:
         raise ValueError("`source` is missing")
     for key in {"source", "tasks", "data", "paper"} & set(fields):
-        path = folder / Path(fields[key]).expanduser()
-        if not git.is_url(fields[key]) and path.exists():
+        path = folder / os.path.expanduser(fields[key])
+        if not git.is_url(fields[key]) and os.path.exists(path):
             fields[key] = str(path.resolve())
         elif not git.is_url(fields[key]) and key != "paper":  # that may be an arXiv id
             raise ValueError(f"{git.without_credentials(str(path))} does not exist")
