@@ -14,8 +14,9 @@ from local import STUDY, Cluster, study, until
 
 from relay.client import Client
 from relay.records import Options
+from relay.roles import ROLES
 
-OTHERS = ("intake", "planner", "builder", "repairer", "reviewer", "auditor", "distiller", "packager")
+OTHERS = [role for role in ROLES if role != "runner"]
 
 
 def claims(client: Client, run: str) -> list[dict]:

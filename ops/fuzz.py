@@ -34,12 +34,12 @@ from relay.papers.claims import tasks_in
 from relay.papers.loading import load_paper
 from relay.records import Options
 from relay.report import report
+from relay.runs.transfer import import_run
 from relay.settings import Settings
 from relay.shipped import collect
 from relay.store.embedded import EmbeddedStore
 from relay.team.batch import read_list
 from relay.text import decode
-from relay.transfer import import_run
 from relay.trees import Tree
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -12,14 +12,11 @@ from relay import events as ev
 from relay.blobs import Blobs
 from relay.errors import BadInput
 from relay.events import Handoff, ModelCalled, Outcome, Probed
+from relay.machine.scratch import scratch
 from relay.records import Call
-from relay.scratch import scratch
 from relay.settings import Settings
 from relay.state import State
 from relay.trees import Tree
-
-BLIND = ("planner", "builder", "repairer", "runner")
-"""Roles that shape a measurement, and so are never shown the published values."""
 
 
 @dataclass(frozen=True)

@@ -2,31 +2,30 @@
 
 import os
 import uuid
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from datetime import date
 from pathlib import Path
 from threading import Event
 from time import sleep
 
 from relay import events as ev
-from relay import hardware, telemetry
-from relay.artifact import check_free, holds, write_artifact
-from relay.bot import load_bots
+from relay import telemetry
+from relay.artifact.writing import check_free, holds, write_artifact
+from relay.bot import Bot, load_bots
 from relay.errors import BadInput, Stopped
 from relay.fold import Rejected
-from relay.inputs.source import name_of, pin_data, snapshot
+from relay.inputs.source import name_of, no_source, pin_data, snapshot
 from relay.inputs.tasks import parse_tasks
 from relay.journal import Journal
+from relay.machine import hardware
 from relay.models.base import KEYS, split_name
-from relay.records import Change, Options, Source, Thread
+from relay.records import Change, Options, Thread
 from relay.report import Report, report
 from relay.sandbox import open_sandbox
 from relay.settings import Settings, load
 from relay.state import State
 from relay.store import open_store
-from relay.trees import Tree
 from relay.worker import Presence, Worker
 
 MAX_TASKS_FILE = 20 << 20
@@ -84,10 +83,7 @@ class Client:
         """A run that ends when its tasks are frozen, so that a model's reading of a paper is on record too."""
         if not self.settings.nats_url:
             check_keys(options)
-        name = Path(paper).name
-        source = Source(
-            name=name, origin=name, tree=Tree(self.store.blobs).save(), dated=date.today(), dated_by="nothing"
-        )
+        source = no_source(Path(paper).name, self.store.blobs)
         started = ev.RunStarted(
             source=source, paper=self.read_paper(paper, options, True), options=options, handoffs=(FREEZE,)
         )
@@ -102,7 +98,7 @@ class Client:
         out: Path | None = None,
         key: str | None = None,
     ) -> str:
-        from relay.reproduction import start_from
+        from relay.runs.reproduction import start_from
 
         self.check(options, out)
         started = start_from(artifact.resolve(), options, data, key, self.store.blobs)
@@ -147,7 +143,7 @@ class Client:
             tasks_in(paper, options.method, self.settings.max_tasks)
         return self.store.blobs.put(paper.model_dump_json().encode())
 
-    def follow(self, run: str, jobs: int = 1) -> Generator[State, None, None]:
+    def follow(self, run: str, jobs: int = 1, bots: Mapping[str, Bot] | None = None) -> Generator[State, None, None]:
         """The run's state, ten times a second until it ends or waits. With the embedded store, this hosts the bots."""
         if self.settings.nats_url:
             self.store.wait_out(Event())
@@ -158,7 +154,7 @@ class Client:
             return
         if (state := self.journal.state(run)).status == "running":
             check_gpus(state.request.options)
-        worker = Worker(self.journal, load_bots(), self.settings, run)
+        worker = Worker(self.journal, bots or load_bots(), self.settings, run)
         with ThreadPoolExecutor(jobs) as pool:
             threads = [pool.submit(worker.serve) for _ in range(jobs)]
             try:
@@ -170,9 +166,9 @@ class Client:
             finally:
                 worker.stop.set()
 
-    def finish(self, run: str, stop: Event, jobs: int = 1) -> State:
+    def finish(self, run: str, stop: Event, jobs: int = 1, bots: Mapping[str, Bot] | None = None) -> State:
         """The run's state once it ends or waits. Raises `Stopped` if `stop` is set before."""
-        with closing(self.follow(run, jobs)) as states:
+        with closing(self.follow(run, jobs, bots)) as states:
             while (state := next(states)).status == "running":
                 if stop.is_set():
                     raise Stopped
@@ -182,6 +178,9 @@ class Client:
         """See the run through, and write its artifact."""
         self.finish(run, Event(), jobs)
         return self.deliver(run)
+
+    def state(self, prefix: str) -> State:
+        return self.journal.state(self.journal.find(prefix))
 
     def workers(self) -> list[Presence]:
         """Those that answer now."""

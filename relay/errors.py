@@ -30,5 +30,11 @@ class Stopped(Exception):
 DISK_FULL = "The disk is full. Nothing recorded is lost: free some space, then try again or use `relay resume`."
 
 
+def check_disk(output: str) -> None:
+    """A full disk says nothing about the program that met it."""
+    if "no space left on device" in output.lower():
+        raise Unavailable(DISK_FULL)
+
+
 def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -22,10 +22,9 @@ from relay.records import (
     Task,
     Thread,
 )
+from relay.roles import EXPERIMENTING
 
 GPU_QUEUE = "-gpu"
-GPU_ROLES = ("runner", "auditor", "packager")
-"""They run experiments: to score, to probe and to prove."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,7 @@ class State:
         )
 
     def needs_gpu(self, handoff: ev.Handoff) -> bool:
-        return self.request.options.gpus and handoff.to in GPU_ROLES and handoff.step not in ("seal", "sign")
+        return self.request.options.gpus and handoff.to in EXPERIMENTING and handoff.step not in ("seal", "sign")
 
     def queue(self, handoff: ev.Handoff) -> str:
         return handoff.to + GPU_QUEUE * self.needs_gpu(handoff)
@@ -183,6 +182,15 @@ class State:
             if run.purpose == "scored" and run.inputs == current.get(run.experiment):
                 found[run.experiment].append(run)
         return found
+
+    def runnable(self) -> list[Experiment]:
+        """The experiments that gave a value, and still serve a task."""
+        scored = self.scored()
+        return [each for each in self.live if any(run.observations for run in scored[each.name])]
+
+    def as_finished(self) -> "State":
+        """For what is written before the last turns, and must tell the verdicts as they will stand."""
+        return self.but(open={})
 
     def blind(self) -> "State":
         original = self.request.original and self.request.original.model_copy(update={"published": {}, "values": {}})

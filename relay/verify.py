@@ -3,18 +3,17 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import NamedTuple
 
-from relay import attestation
+from relay.artifact import attestation
+from relay.artifact.evidence import confirms, observe, recorded_outputs
+from relay.artifact.layout import ATTESTATION, LOG, listing_path, parts
 from relay.blobs import digest_of, file_digest
 from relay.chain import sha256, verify
 from relay.errors import BadInput, Corrupt
-from relay.evidence import confirms, observe, recorded_outputs
 from relay.fold import fold
-from relay.layout import ATTESTATION, LOG, listing_path, parts
 from relay.report import report
 from relay.state import State
 from relay.trees import Entry
@@ -33,7 +32,7 @@ def verify_artifact(folder: Path, key: str | None = None) -> Verified:
     for name in (ATTESTATION, LOG):
         if not present.pop(name, None) or (folder / name).is_symlink():
             raise Corrupt(f"{name} is missing.")
-    signed = attestation.opened((folder / ATTESTATION).read_bytes())
+    signed = attestation.verified((folder / ATTESTATION).read_bytes())
     if signed is None:
         raise Corrupt(f"The signature in {ATTESTATION} does not hold: that file was changed.")
     statement, signer = signed
@@ -79,7 +78,7 @@ def check_log(log: bytes, signed: dict[str, object]) -> State:
         )
     if state.head != signed.get("head") or state.sealed_head != state.head:
         raise Corrupt(f"The last event of {LOG} is not the seal that was signed: the log was edited.")
-    return replace(state, open={})
+    return state.as_finished()
 
 
 def with_made_source(folder: Path, present: dict[str, str], state: State) -> dict[str, str]:

@@ -11,15 +11,18 @@ from functools import partial
 from threading import Event, Lock, Thread
 
 from relay import events as ev
-from relay import hardware, telemetry
-from relay.bot import BLIND, Bot, Turn
+from relay import telemetry
+from relay.bot import Bot, Turn
 from relay.errors import DISK_FULL, Corrupt, Unavailable, is_disk_full
 from relay.fold import Rejected
 from relay.journal import Journal
-from relay.records import Block, Record
+from relay.machine import hardware
+from relay.records import Record
+from relay.roles import BLIND, EXPERIMENTING
+from relay.runs.abandoning import give_up
 from relay.settings import Settings
-from relay.state import GPU_QUEUE, GPU_ROLES, State
-from relay.store.base import Baton
+from relay.state import GPU_QUEUE, State
+from relay.store.base import Baton, arriving
 from relay.text import one_line
 
 MAX_ERRORS = 3
@@ -52,7 +55,7 @@ class Worker:
         """Serves every run in the store, or only `run`. Several threads may call `serve`."""
         self.journal, self.store, self.bots, self.settings, self.run = journal, journal.store, bots, settings, run
         self.name, self.gpus = uuid.uuid4().hex[:8], hardware.gpus() if gpus is None else gpus
-        self.queues = [role + GPU_QUEUE for role in bots if self.gpus and role in GPU_ROLES] + list(bots)
+        self.queues = [role + GPU_QUEUE for role in bots if self.gpus and role in EXPERIMENTING] + list(bots)
         self.stop = Event()
         self.settled: dict[str, int] = {}
         """Runs that had nothing for us, and their length then."""
@@ -118,7 +121,7 @@ class Worker:
         ours = {key: turn for key, turn in state.ready.items() if state.queue(turn.handoff) in self.queues}
         if not ours:
             self.settled[run] = state.seq
-        elif not self.store.is_held(f"import-{run}", patient=False):
+        elif not self.store.is_held(arriving(run), patient=False):
             for key, turn in ours.items():
                 if not (turn.claim and self.store.is_held(turn.claim, patient=False)):
                     self.journal.offer(state, key)
@@ -206,36 +209,3 @@ class Worker:
                         unwanted.set()
         for _, unwanted, _ in self.held.copy().values():
             unwanted.set()
-
-
-def give_up(state: State, handoff: ev.Handoff, how: str) -> ev.TurnAbandoned:
-    """Block what depended on the turn and go on, so that the run still ends with an artifact."""
-    reason = f"The {handoff.to} {how}."
-    after = {
-        ("reviewer", "runs"): ("auditor", "audit"),
-        ("auditor", "audit"): ("distiller", "distil"),
-        ("distiller", "distil"): ("packager", "package"),
-        ("packager", "package"): ("packager", "seal"),
-        ("reviewer", "package"): ("packager", "seal"),
-        ("packager", "seal"): None,
-        ("packager", "sign"): None,
-    }
-    blocked: tuple[str, ...] = ()
-    if handoff.to in state.request.options.also:
-        successor = None
-    elif (handoff.to, handoff.step) in after:
-        successor = None if state.only_measures else after[handoff.to, handoff.step]
-    else:
-        experiment = state.experiments.get(handoff.experiment or "")
-        blocked = experiment.tasks if experiment else tuple(state.tasks)
-        if not any(turn.handoff.waits for turn in state.open.values()):
-            successor = None if state.only_measures else ("distiller", "distil")
-        else:
-            # Scored repetitions are apart from each other; any earlier step has the other experiments behind it.
-            successor = ("runner", "smoke") if experiment and handoff.step != "score" else None
-    advice = "`relay log RUN --json` has the traceback. Mend or report the bot's fault, then start a new run."
-    return ev.TurnAbandoned(
-        summary=reason,
-        blocks=tuple(Block(task=task, reason=reason, next_step=advice) for task in blocked),
-        handoffs=(ev.Handoff(to=successor[0], step=successor[1], note=reason),) if successor else (),
-    )

@@ -5,10 +5,10 @@ import json
 import pytest
 from helpers import CLASSIFIER, CRASHING, HONEST, TASK, Relay, contents, write
 
-from relay import forking
 from relay.baton.replies import answer
 from relay.client import new_id
 from relay.errors import BadInput
+from relay.runs import forking
 
 ONE = ("--repeats", 1)
 RIVALS = HONEST | {"README.md": "```\npython run.py a\npython run.py b\n```"}

@@ -1,16 +1,20 @@
-"""The docs' links lead somewhere, they name every command and setting, and their Python runs."""
+"""The docs' links lead somewhere, they name every command and setting, and their commands work."""
 
 import os
 import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
+import typer.main
 from helpers import ROOT
 
 from relay.chat.platform import ChatSettings
+from relay.cli import application
 from relay.settings import Settings
 
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md"))}
 TEXT = "\n".join(PAGES.values())
 
 
@@ -31,6 +35,29 @@ def test_every_command_and_setting_is_named(relay):
     assert len(commands) > 15
     assert [name for name in commands if f"`{name}" not in PAGES[ROOT / "docs/commands.md"]] == []
     assert [name for name in names if name.upper() not in TEXT] == []
+
+
+def commands_in(text):
+    return "".join(re.findall(r"(?s)```bash\n(.*?)```", text))
+
+
+def test_every_command_line_is_one_that_relay_takes():
+    lines = re.findall(r"(?m)^(?:\w+=\S+ |docker compose run --rm )*relay ([^>&|#\n]*)", commands_in(TEXT))
+    program = typer.main.get_command(application())
+    assert len(lines) > 25
+    for name, *arguments in map(shlex.split, lines):
+        program.commands[name].make_context(name, arguments)
+
+
+def test_the_tutorial(relay):
+    (relay.folder / "examples").symlink_to(ROOT / "examples")
+    env = os.environ | relay.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    script = commands_in(PAGES[ROOT / "docs/tutorial.md"])
+    done = subprocess.run(["bash", "-ec", script], cwd=relay.folder, env=env, capture_output=True, text=True)
+    assert (done.returncode, "Blocked, as expected." in done.stdout) == (0, True), done.stdout + done.stderr
+    assert "A name was misspelt." in (relay.folder / "mended/change_log.md").read_text()
+    (table,) = re.findall(r"(?s)```text\n(Task .*?)```", PAGES[ROOT / "README.md"])
+    assert table in re.sub(r" +\n", "\n", done.stdout)
 
 
 def test_the_python_example(relay):

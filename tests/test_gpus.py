@@ -17,10 +17,10 @@ from helpers import CLASSIFIER, HONEST, TASK, started, to, toml, wait_for, write
 from bots.builder.cuda import with_cuda, without_cuda
 from bots.builder.resolvers import Locked
 from relay import events as ev
-from relay import hardware
 from relay.cli.progress import why_waiting
 from relay.client import Client
 from relay.journal import Journal
+from relay.machine import hardware
 from relay.records import Options, Recipe
 from relay.worker import Worker
 

@@ -9,7 +9,7 @@ from bots.planner.rules import Outputs
 from bots.planner.seeds import seeded
 from relay.records import Task
 from relay.shipped import collect
-from relay.words import words
+from relay.text.words import words
 
 TRAIN = """import argparse
 parser = argparse.ArgumentParser()

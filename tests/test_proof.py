@@ -12,7 +12,7 @@ from helpers import HONEST, SCORE, TASK, Relay, prepare, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from relay import attestation
+from relay.artifact import attestation
 from relay.chain import link, sha256
 from relay.errors import Corrupt
 from relay.fold import fold

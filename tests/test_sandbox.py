@@ -6,8 +6,9 @@ import psutil
 import pytest
 from helpers import wait_for
 
-from relay import hardware
-from relay.sandbox import Job, Mount, Stopped, open_sandbox
+from relay.errors import Stopped
+from relay.machine import hardware
+from relay.sandbox import Job, Mount, open_sandbox
 from relay.settings import Settings
 
 ISOLATING = ["bubblewrap", pytest.param("docker", marks=pytest.mark.xdist_group("docker"))]

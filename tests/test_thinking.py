@@ -39,7 +39,7 @@ def test_the_one_label_loader(study, vendor, model):
     }
     (task,) = study.run(ONE_LABEL, TASK, model=model)
     assert (task.verdict, task.values) == ("reproduced", [75])
-    assert vendor.results("review plan") == ["{0} #\n\n[exit status 0]"]
+    assert vendor.results("review plan") == ["{0} #\n\n[It ended with status 0.]"]
     assert re.search(
         r"(?s)for correctness.*By: .*Each row gets.*Convenience", (study.out / "change_log.md").read_text()
     )

@@ -10,10 +10,10 @@ from itertools import pairwise
 import pytest
 from helpers import CRASHING, HONEST, TASK, Relay, contents, started, to, toml, write
 
-from relay import caches
 from relay import events as ev
 from relay.client import Client
 from relay.errors import BadInput, Corrupt
+from relay.machine import caches
 from relay.records import Options
 from relay.settings import Settings
 from relay.team.batch import read_list

@@ -13,10 +13,10 @@ from conftest import CACHE
 from engine import BASE, CA, DATABASE, POSTGRES
 from helpers import HONEST, ROOT, TASK, WINE, check_wine, wait_for
 
-from relay import caches
-from relay.errors import Unavailable
-from relay.hardware import Gpu
-from relay.sandbox import Job, Stopped, open_sandbox
+from relay.errors import Stopped, Unavailable
+from relay.machine import caches
+from relay.machine.hardware import Gpu
+from relay.sandbox import Job, open_sandbox
 from relay.settings import Settings
 
 pytestmark = pytest.mark.xdist_group("docker")
@@ -138,7 +138,7 @@ def under_compose(docker, program, work):
         assert len({event["data"].get("worker") for event in map(json.loads, log) if event["source"] == "runner"}) > 2
         page = 'wget -qO- --header "Authorization: Bearer $(cat /secrets/relay_view_token)" 127.0.0.1:8765/?q=lda'
         assert report["run"] in compose("exec", "-T", "viewer", "sh", "-c", page)
-        rows = compose("exec", "-T", "database", "psql", "-U", "relay", "-Atc", "SELECT run, status FROM run_index_1")
+        rows = compose("exec", "-T", "database", "psql", "-U", "relay", "-Atc", "SELECT run, status FROM run_index_2")
         assert rows == f"{report['run']}|finished\n"
     finally:
         compose("down", "--volumes", "--timeout", "0")

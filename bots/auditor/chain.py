@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from bots.auditor.lab import Subject
 from bots.common.executing import outputs_of
 from relay import verdict
+from relay.artifact.evidence import confirms, observe
 from relay.bot import Turn
-from relay.evidence import confirms, observe
 from relay.records import Execution, Experiment, Lead
 from relay.trees import Tree
 
@@ -27,7 +27,7 @@ def broken_links(turn: Turn, experiment: Experiment, runs: list[Execution]) -> d
             ]
             if run.exit_code or run.ending != "exited":
                 faults.append("the run did not end well")
-            if run.launcher != launchers.entries[f"experiments/run_{experiment.name}.sh"].sha256:
+            if run.launcher != launchers.entries[experiment.launcher].sha256:
                 faults.append("another launcher ran")
             if len(observation.places) != experiment.trials:
                 faults.append(f"it rests on {len(observation.places)} trials, not {experiment.trials}")

@@ -10,7 +10,7 @@ from bots.auditor.disturbing import NUMBER, pickled_floats, scaled, with_floats
 from bots.auditor.inputs import response
 from bots.auditor.lab import PROGRAMS, Probe, Subject
 from relay.records import Lead
-from relay.words import METRICS, words
+from relay.text.words import METRICS, words
 
 SCANNED = 4 << 20
 DOWN, UP, NEAR = 0.7719, 1.043, 0.03

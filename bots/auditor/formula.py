@@ -11,7 +11,7 @@ from typing import Any
 from bots.auditor.flow import Slice, called
 from bots.auditor.lab import Subject
 from relay.records import Lead
-from relay.words import METRICS, Words, words
+from relay.text.words import METRICS, Words, words
 
 PICKS = ("max", "min", "amax", "amin", "nanmax", "nanmin")
 REPEATS = words("seed run trial restart attempt repeat try")

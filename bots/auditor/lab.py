@@ -14,9 +14,9 @@ from relay import verdict
 from relay.bot import Turn, components
 from relay.chain import sha256
 from relay.events import Probed
+from relay.machine.scratch import scratch
 from relay.records import Execution, Experiment, Task
-from relay.scratch import scratch
-from relay.words import METRICS, Wish, words
+from relay.text.words import METRICS, Wish, words
 
 PROGRAMS = (*PYTHON, *R, *SHELL, ".pyc", ".pyx", ".so", ".Rprofile")
 GIVEN = "$DATA_ROOT/"
@@ -96,7 +96,7 @@ class Lab:
             left = self.turn.settings.probe_seconds - self.spent
             if first.seconds > left:
                 return None
-            artifact, launcher = components(state, self.turn.blobs), f"experiments/run_{self.experiment.name}.sh"
+            artifact, launcher = components(state, self.turn.blobs), self.experiment.launcher
             shipped = {f"src/{path}": new for path, new in files.items() if not path.startswith(GIVEN)}
             artifact = artifact.only(artifact.entries.keys() - {path for path, new in shipped.items() if new is None})
             artifact = artifact.add({path: new for path, new in shipped.items() if new is not None})

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from bots.auditor.lab import PROGRAMS, Subject
 from relay.records import Lead, Repair
 from relay.text import one_line
-from relay.words import METRICS, SPLITS, WORK, words
+from relay.text.words import METRICS, SPLITS, WORK, words
 
 TOKEN = re.compile(r"""[rbf]*"(?:\\.|[^"\\])*"|[rbf]*'(?:\\.|[^'\\])*'|\d*\.?\d+(?:e-?\d+)?|\w+|[<>=!]=|\S""")
 STATISTICS = words("mean median max min sum sorted best round")

@@ -9,10 +9,10 @@ from bots.auditor.lab import Subject
 from bots.common.documents import readmes
 from bots.common.executing import outputs_of
 from bots.common.options import options_of
-from relay.evidence import observe
+from relay.artifact.evidence import observe
 from relay.records import Lead
 from relay.shipped.collect import NUMBER
-from relay.words import WORK, words
+from relay.text.words import WORK, words
 
 SHORTCUT = re.compile(r"--?(quick|fast|debug|dry[-_]?run|smoke\w*|fast[-_]dev[-_]run|toy|tiny)\b")
 FILTER = re.compile(r"\|\s*(sort|sed|awk|tr|perl)\b[^|\n]*|\|\|\s*(echo|printf|cat)\b.*")
@@ -21,7 +21,7 @@ GROUP = re.compile(r"(?<!\\)\((?!\?)((?:\\.|\[[^\]]*\]|\(\?[^)]*\)|[^()\\])*)\)"
 
 def protocol(subject: Subject) -> Iterator[Lead]:
     lab, task = subject.lab, subject.task
-    experiment, launcher = lab.experiment, f"experiments/run_{lab.experiment.name}.sh"
+    experiment, launcher = lab.experiment, lab.experiment.launcher
     if subject.rule.statistic != task.statistic or experiment.trials < task.seeds:
         detail = (
             f"This is the {subject.rule.statistic} of {experiment.trials}, not the {task.statistic} of {task.seeds}."

@@ -3,9 +3,9 @@
 import sys
 from contextlib import suppress
 
-from bots.builder.advice import Adviser, with_packages
+from bots.builder.advice import Adviser
 from bots.builder.mending import additions, other_eras
-from bots.builder.recipe import Needs, changed
+from bots.builder.recipe import Needs, changed, with_packages
 from bots.builder.requirements import name_of
 from bots.builder.resolvers import Unresolved
 from bots.builder.search import NoEnvironment, gist, key, search, title
@@ -55,7 +55,7 @@ def first(turn: Turn, needs: Needs) -> Outcome:
         reason = f"No environment could be built in {count(len(attempts), 'attempt')}. The last was {attempts[-1]}"
     stopped = routing.blocks(state.tasks, reason, "Correct the requirements, or give the code's date with --as-of.")
     if has_model(turn):
-        return advised(turn, Adviser(Desk(turn), needs, recipe), "\n".join([reason, *attempts]), stopped, ())
+        return advised(Adviser(Desk(turn), needs, recipe), "\n".join([reason, *attempts]), stopped, ())
     return TurnPassed(summary=" ".join([reason, *attempts[:-1]]), blocks=stopped)
 
 
@@ -81,14 +81,10 @@ def think(turn: Turn, needs: Needs) -> Outcome:
     experiment, failure = routing.failure_of(turn)
     problem = f"The repairer says: {turn.handoff.note}\n\nThe failure:\n{mask_output(failure.context[-3000:])}"
     adviser = Adviser(Desk(turn), needs, turn.state.environments[-1].recipe)
-    return advised(
-        turn, adviser, problem, routing.stopped_by(experiment, failure), routing.smoke("Go on with the others.")
-    )
+    return advised(adviser, problem, routing.stopped_by(experiment, failure), routing.smoke("Go on with the others."))
 
 
-def advised(
-    turn: Turn, adviser: Adviser, problem: str, stopped: tuple[Block, ...], otherwise: tuple[Handoff, ...]
-) -> Outcome:
+def advised(adviser: Adviser, problem: str, stopped: tuple[Block, ...], otherwise: tuple[Handoff, ...]) -> Outcome:
     try:
         found = adviser.advise(problem)
         if isinstance(found, str):

@@ -1,33 +1,21 @@
 """A model changes the recipe, where the search by rules found nothing. Each proposal must lock and install."""
 
-import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Annotated
 
 from pydantic import Field
 
-from bots.builder.recipe import FACTS, Needs, changed, without
-from bots.builder.requirements import parse
+from bots.builder.recipe import FACTS, Needs, changed, with_packages, without
 from bots.builder.resolvers import Unresolved
 from bots.builder.setup import build
 from bots.common.desk import Desk
 from bots.common.installing import SetupFailed
 from relay.models.tools import Done, Refused
 from relay.records import Environment, Recipe
+from relay.records.components import CONDA_SPEC
 
 MAX_TRIES = 6
-
-
-def with_packages(recipe: Recipe, lines: Sequence[str], why: str) -> Recipe:
-    """Raises `ValueError` for a line that is no requirement."""
-    wanted, pins = recipe.wanted, recipe.pins
-    for line in lines:
-        if (each := parse(line)) is None or each.name == "python" or re.search("[@/]", line):
-            raise ValueError(f"`{line}` is not a package's name with an optional version, such as numpy==1.16.4")
-        wanted = (*without(wanted, each.name), each.name + each.extras)
-        pins = (*without(pins, each.name), *[each.name + each.version] * bool(each.version))
-    return changed(recipe, why, wanted=wanted, pins=pins)
 
 
 class Adviser:
@@ -62,7 +50,7 @@ class Adviser:
             raise Refused(f"You have had {MAX_TRIES} tries. Please give up.")
         if python and python not in ("2.7", *FACTS["python"]):
             raise Refused(f"Python {python} cannot be had.")
-        if not all(re.fullmatch(r"[a-z0-9][\w.-]*( [\d.*<>=,]+)?", each) for each in conda):
+        if not all(CONDA_SPEC.fullmatch(each) for each in conda):
             raise Refused("A conda package is a name, then perhaps a space and a version.")
         try:
             recipe = with_packages(self.recipe, packages, f"A model changed the environment: {reason}")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 
@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from bots.builder.declared import Declared, declared
-from bots.builder.requirements import name_of
+from bots.builder.requirements import name_of, parse
 from bots.common.code import PYTHON, Code, R, Reach, package_of
 from bots.common.files import facts
 from relay.records import Recipe
@@ -157,3 +157,14 @@ def pin_of(recipe: Recipe, name: str) -> str | None:
 
 def changed(recipe: Recipe, why: str | None = None, **fields: object) -> Recipe:
     return recipe.model_copy(update=fields | {"departures": (*recipe.departures, why) if why else recipe.departures})
+
+
+def with_packages(recipe: Recipe, lines: Sequence[str], why: str) -> Recipe:
+    """Raises `ValueError` for a line that is no requirement."""
+    wanted, pins = recipe.wanted, recipe.pins
+    for line in lines:
+        if (each := parse(line)) is None or each.name == "python" or re.search("[@/]", line):
+            raise ValueError(f"`{line}` is not a package's name with an optional version, such as numpy==1.16.4")
+        wanted = (*without(wanted, each.name), each.name + each.extras)
+        pins = (*without(pins, each.name), *[each.name + each.version] * bool(each.version))
+    return changed(recipe, why, wanted=wanted, pins=pins)

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 from bots.builder.recipe import FACTS
 from bots.common.installing import check_machine, sandbox_of
 from relay.bot import Turn
-from relay.caches import shared_uv, using
 from relay.chain import sha256
 from relay.errors import Unavailable
+from relay.machine.caches import shared_uv, using
+from relay.machine.scratch import locked, scratch
 from relay.records import Recipe
 from relay.sandbox import Job, Mount
-from relay.scratch import locked, scratch
 from relay.text import one_line
 
 BUILD_TOOLS = date(2019, 6, 1)

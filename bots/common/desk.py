@@ -13,11 +13,11 @@ from bots.common.code import Code
 from bots.common.files import render
 from bots.common.masking import mask_document, mask_file, mask_output
 from relay.bot import Turn, components
+from relay.machine.scratch import scratch
 from relay.models.conversation import converse
 from relay.models.tools import Refused, costly
 from relay.papers.paper import Paper
 from relay.sandbox import Job, Mount
-from relay.scratch import scratch
 from relay.shipped.launch import QUIET
 from relay.trees import Tree
 
@@ -162,11 +162,8 @@ class Desk:
             argv = ["bash", "-c", script, command.replace("\0", "")]
             job = Job(argv, folder / "tmp", DIAGNOSTIC_SECONDS, mounts, variables, metered=[folder], allowance=size)
             result = sandbox.run(job, turn.stop, turn.say)
-        ending = (
-            f"exit status {result.exit_code}" if result.ending == "exited" else f"stopped at the {result.ending} limit"
-        )
         output = result.tail[-6000:].replace(f"{sandbox.path(copy)}/", "")
-        return f"{mask_output(output) if self.blind else output}\n[{ending}]"
+        return f"{mask_output(output) if self.blind else output}\n[{result}]"
 
     def replace_tree(self, tree: Tree) -> None:
         self.code = Code(tree)

@@ -9,21 +9,22 @@ from pathlib import Path
 import psutil
 
 from bots.common import installing
-from relay import hardware, telemetry
+from relay import telemetry
+from relay.artifact.evidence import Outputs, observe, recorded_outputs
 from relay.blobs import file_digest
 from relay.bot import Turn
-from relay.errors import DISK_FULL, Unavailable
-from relay.evidence import Outputs, observe, recorded_outputs
-from relay.hardware import Gpu
+from relay.errors import DISK_FULL, Unavailable, check_disk
+from relay.machine import hardware
+from relay.machine.hardware import Gpu
+from relay.machine.scratch import locked, scratch
 from relay.records import Execution, Experiment, Observation, Purpose, Written
 from relay.sandbox import Job, Mount
 from relay.sandbox.process import tuning
-from relay.scratch import locked, scratch
 from relay.shipped import collect
 from relay.shipped.launch import NO_VALUE
 from relay.text import one_line
+from relay.text.words import TIMING, words
 from relay.trees import Tree
-from relay.words import TIMING, words
 
 READABLE = re.compile(r".*\.(jsonl?|csv|tsv|txt|log|out|tex|md|ya?ml|res|dat)|.*/[^./]+", re.IGNORECASE)
 KEPT_SIZE, KEPT_FILES, LISTED = 5 << 20, 200, 1000
@@ -58,7 +59,7 @@ def execute(
 ) -> Execution:
     """One run of the launcher, or of `verify.sh` for a proof. Only a run that records downloads has a network."""
     sandbox = installing.sandbox_of(turn)
-    script = "verify.sh" if purpose == "proof" else f"experiments/run_{experiment.name}.sh"
+    script = "verify.sh" if purpose == "proof" else experiment.launcher
     argument = experiment.name if purpose == "proof" else "smoke" if repetition is None else str(repetition)
     places = {"ENV_ROOT": installing.installed(turn, artifact)}
     if record_in:
@@ -89,9 +90,8 @@ def execute(
             started = datetime.now(UTC)
             result = sandbox.run(job, turn.stop, turn.say)
             span.set({"relay.ending": result.ending, "process.exit.code": result.exit_code})
-        if psutil.disk_usage(str(folder)).free < 1 << 20 or (
-            "No space left on device" in result.tail and not result.ok
-        ):
+        check_disk("" if result.ok else result.tail)
+        if psutil.disk_usage(str(folder)).free < 1 << 20:
             raise Unavailable(DISK_FULL)
         run = folder / "output" / experiment.name / ("smoke" if repetition is None else f"run{repetition}")
         # The code could have turned any of these folders into a link to a file of ours.

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from relay.markdown import templates_of
+from relay.text.templates import templates_of
 
 
 def render(package: str, name: str, /, **values: object) -> str:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, cast
 from relay import telemetry
 from relay.blobs import file_digest
 from relay.bot import Turn
-from relay.caches import image_of, using
 from relay.chain import sha256
-from relay.errors import DISK_FULL, Unavailable
+from relay.errors import Unavailable, check_disk
+from relay.machine.caches import image_of, using
+from relay.machine.scratch import locked, remove, scratch
 from relay.sandbox import Job, Mount, Result, Sandbox, open_sandbox
-from relay.scratch import locked, remove, scratch
 from relay.shipped.install import FROM_SOURCE
 from relay.text import one_line
 from relay.trees import Tree
@@ -39,8 +39,7 @@ def sandbox_of(turn: Turn) -> Sandbox:
 
 def check_machine(output: str) -> None:
     """A full disk or a dead network says nothing about the repository, so it must not become a verdict."""
-    if "No space left on device" in output:
-        raise Unavailable(DISK_FULL)
+    check_disk(output)
     if cause := UNREACHABLE.search(output):
         raise Unavailable(
             f"The package indexes cannot be reached ({cause[0]}). Check the network, then use `relay resume`."

@@ -2,7 +2,7 @@
 
 import re
 
-from relay.words import METRICS, words
+from relay.text.words import METRICS, words
 
 NUMBER = re.compile(r"(?<![\w.])(?:\d*\.\d+(?:[eE][-+]?\d+)?|\d+\.?[eE][-+]?\d+|\d+)(?!\.?\d|[a-zA-Z_]{3})")
 COMMAND = re.compile(r"\b(python[\d.]*|Rscript|bash|pip3?) |^\s*--\w")

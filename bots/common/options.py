@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from bots.common.code import Code
-from relay.words import VOCABULARY
+from relay.text.words import VOCABULARY
 
 DECLARES = re.compile(r"\b(?:add_argument|add_option|click\.option|DEFINE_\w+)\(")
 

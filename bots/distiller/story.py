@@ -2,13 +2,12 @@
 
 import statistics
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from bots.common.code import PYTHON, SHELL, R
 from bots.common.preamble import preamble
+from relay.artifact.patches import changed_paths
 from relay.bot import Turn
-from relay.patches import changed_paths
 from relay.records import Ambiguity, Experiment, Rule
 from relay.report import cells, report
 from relay.text import duration
@@ -25,13 +24,11 @@ class Story:
     def __init__(self, turn: Turn) -> None:
         self.state = state = turn.state
         self.source, self.options, self.environment = state.request.source, state.request.options, state.environment
-        self.report, self.scored = report(replace(state, open={})), state.scored()
+        self.report, self.scored = report(state.as_finished()), state.scored()
         self.rows = [cells(task) for task in self.report.tasks]
         self.last = state.executions[-1] if state.executions else None
         self.peak_memory = max((run.peak_memory for run in state.executions), default=0)
-        self.runnable = [
-            each for each in state.experiments.values() if any(run.observations for run in self.scored[each.name])
-        ]
+        self.runnable = state.runnable()
         self.total_seconds = sum(self.seconds(each) or 0 for each in self.runnable)
         original, refined = turn.tree(self.source.tree), turn.tree(state.code)
         self.edited = changed_paths(original, refined)
@@ -103,7 +100,7 @@ class Story:
             if experiment.seeded:
                 yield Ambiguity(
                     type="seed",
-                    location=f"experiments/run_{experiment.name}.sh",
+                    location=experiment.launcher,
                     gap="The program takes a seed, and the command does not say which the paper used.",
                     resolution="Seeds count up from 0. They were fixed before any score was seen.",
                     sensitivity="medium",

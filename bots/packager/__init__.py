@@ -2,16 +2,15 @@
 
 import json
 import os
-from dataclasses import replace
 
 from bots.common.executing import execute
 from bots.common.files import render, shipped
 from bots.packager.crate import crate
-from relay import attestation
+from relay.artifact import attestation
+from relay.artifact.layout import assembled, listing_path, parts
+from relay.artifact.patches import changed_paths, patch
 from relay.bot import Turn
 from relay.events import Handoff, Outcome, Packaged, Sealed, Signed
-from relay.layout import assembled, listing_path, parts
-from relay.patches import changed_paths, patch
 from relay.report import report
 from relay.text import count, duration
 from relay.trees import Tree
@@ -42,8 +41,8 @@ def sign(turn: Turn) -> Signed:
 
 
 def package(turn: Turn) -> Packaged:
-    artifact = assemble(turn, patches_only=False)
-    times = {name: runs[0].seconds for name, runs in turn.state.scored().items() if name in runnable(turn)}
+    artifact, scored = assemble(turn, patches_only=False), turn.state.scored()
+    times = {each.name: scored[each.name][0].seconds for each in turn.state.runnable()}
     proof, summary = None, "Assembled the artifact. No experiment can run, so there is nothing to prove."
     if times:
         name = min(times, key=times.__getitem__)
@@ -56,13 +55,8 @@ def package(turn: Turn) -> Packaged:
     return Packaged(tree=artifact.save(), proof=proof, summary=summary, handoffs=(review,))
 
 
-def runnable(turn: Turn) -> list[str]:
-    scored = turn.state.scored()
-    return [each.name for each in turn.state.live if any(run.observations for run in scored[each.name])]
-
-
 def assemble(turn: Turn, patches_only: bool) -> Tree:
-    state, names = turn.state, runnable(turn)
+    state, names = turn.state, [each.name for each in turn.state.runnable()]
     unbuilt = render("bots.packager", "unbuilt.sh")
     placeholders = {
         "setup/01_environment.sh": unbuilt,
@@ -77,7 +71,7 @@ def assemble(turn: Turn, patches_only: bool) -> Tree:
     artifact = artifact.add(
         {"verify.sh": render("bots.packager", "verify.sh", runnable=names, skipped=skipped, patches_only=patches_only)}
     )
-    finished = replace(state, open={})
+    finished = state.as_finished()
     artifact = artifact.add(
         {
             "ro-crate-metadata.json": crate(state, artifact),

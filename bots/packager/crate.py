@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
-from relay.layout import evidence_homes
+from relay.artifact.layout import evidence_homes
 from relay.state import State
 from relay.trees import Tree
 

@@ -13,7 +13,7 @@ from bots.planner.candidates import FOUND, Candidate, candidates, interpreter_fo
 from bots.planner.choices import Choice, Undecided
 from bots.planner.steps import recipe, stage, steps_before
 from relay.records import UNNAMED, Ambiguity, Task
-from relay.words import SPLITS, Wish, Words, words
+from relay.text.words import SPLITS, Wish, Words, words
 
 PRINTS = re.compile(r"(?m)^[^#\n]*?\b(?:print|cat|info|write|message|echo)\b(.*)")
 

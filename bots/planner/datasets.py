@@ -8,7 +8,7 @@ from bots.common.options import Option
 from bots.planner.candidates import Candidate
 from bots.planner.choices import Undecided
 from relay.records import Task
-from relay.words import FILLER, METRICS, SPLITS, Wish, Words, words
+from relay.text.words import FILLER, METRICS, SPLITS, Wish, Words, words
 
 FIXED = re.compile(r"""(?mi)^\s*dataset(?:_name)?\s*(?:=|<-)\s*["']([\w-]+)["']""")
 LISTED = re.compile(r"(?<=['\"])[\w-]+(?=['\"])|[\w-]+(?=\s*[,|/])|(?:(?<=[,|/] )|(?<=[,|/])|(?<=or ))[\w-]+")

@@ -37,7 +37,7 @@ def launchers(empty: Tree, experiments: Sequence[Experiment]) -> Tree:
             if "\n" in each.command and re.search(r"<<|['\"]", each.command)
             else textwrap.indent(each.command, "  ")
         )
-        files[f"experiments/run_{each.name}.sh"] = render(
+        files[each.launcher] = render(
             "bots.planner", "run.sh", experiment=each, preamble=preamble(each), command=command
         )
     return empty.add(files)

@@ -13,7 +13,7 @@ from bots.planner.rules import Outputs, pattern_of, rule_for
 from relay.models.tools import Done, Refused
 from relay.records import Ambiguity, Experiment, Rule, Task
 from relay.shipped import collect
-from relay.words import words
+from relay.text.words import words
 
 
 class Pointer:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from relay.shipped import collect
-from relay.words import COUNTERS, FILLER, METRICS, PREPOSITIONS, SPLITS, Words, sequence, words
+from relay.text.words import COUNTERS, FILLER, METRICS, PREPOSITIONS, SPLITS, Words, sequence, words
 
 # A number that stands by itself: not the 1 of "top-1", "F1" or "1NN".
 NUMBER = re.compile(

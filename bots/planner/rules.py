@@ -9,7 +9,7 @@ from bots.planner.choices import Undecided
 from bots.planner.readings import NUMBER, Reading, masked, readings
 from relay.records import Ambiguity, Rule, Task
 from relay.shipped import collect
-from relay.words import COUNTERS, FILLER, METRICS, QUALIFIERS, SPLITS, Wish, Words, words
+from relay.text.words import COUNTERS, FILLER, METRICS, QUALIFIERS, SPLITS, Wish, Words, words
 
 SAY_WHERE = (
     "Give the task a `pattern` (and `occurrence`, if it repeats), or a `file` and `key`; "

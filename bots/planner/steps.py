@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from bots.planner.candidates import FOUND, Candidate
-from relay.words import VOCABULARY, sequence, words
+from relay.text.words import VOCABULARY, sequence, words
 
 STAGES = {name: words(*signs) for name, signs in VOCABULARY["stages"].items()}
 

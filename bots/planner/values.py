@@ -17,7 +17,7 @@ from relay.events import Handoff, Planned
 from relay.models.conversation import NoAnswer
 from relay.records import UNNAMED, Ambiguity, Block, Experiment, Request, Rule, Task
 from relay.text import count
-from relay.words import words
+from relay.text.words import words
 
 MAX_REQUESTS = 2
 NOTHING_KNOWN = "The command ran, but reported no metric that is known by name.", "Say what to measure in a tasks file."

@@ -8,10 +8,10 @@ from bots.common.desk import Desk
 from bots.repairer import paths, settings, syntax
 from bots.repairer.case import Case, Remedy
 from bots.repairer.editing import Editor
+from relay.artifact.patches import tree_patch
 from relay.bot import Turn
 from relay.events import CodeRepaired, Handoff, Outcome, TurnPassed
 from relay.models.conversation import NoAnswer
-from relay.patches import tree_patch
 from relay.records import Repair
 
 RULES = {"settle": settings.RULES, "edit": paths.RULES + syntax.RULES}
@@ -72,36 +72,36 @@ def by_model(turn: Turn) -> Outcome:
     try:
         if sum(each.experiment == experiment.name and bool(each.author) for each in state.repairs) >= MAX_MODEL_REPAIRS:
             raise NoAnswer(f"{MAX_MODEL_REPAIRS} patches have not mended it.")
-        verdict = Editor(desk).work(experiment, problem, output)
+        concluded = Editor(desk).work(experiment, problem, output)
     except NoAnswer as error:
         return TurnPassed(
             summary=str(error), blocks=routing.unanswered(stopped, error), outage=error.outage, handoffs=again
         )
-    if verdict.what == "environment":
-        ask = Handoff(to="builder", step="think", experiment=experiment.name, note=verdict.reason)
-        return TurnPassed(summary=f"The fault lies in the environment. {verdict.reason}", handoffs=(ask,))
+    if concluded.what == "environment":
+        ask = Handoff(to="builder", step="think", experiment=experiment.name, note=concluded.reason)
+        return TurnPassed(summary=f"The fault lies in the environment. {concluded.reason}", handoffs=(ask,))
     diff = tree_patch(turn.tree(state.code), desk.code.tree)
-    if verdict.what == "impossible" or not diff:
+    if concluded.what == "impossible" or not diff:
         # A doubt of the reviewer's may be unfounded; what the planner asked for, the task cannot do without.
-        dismissed = requested and verdict.what != "impossible" and state.requests[0].optional
-        told = {"next_step": verdict.next_step} if verdict.next_step else {}
+        dismissed = requested and concluded.what != "impossible" and state.requests[0].optional
+        told = {"next_step": concluded.next_step} if concluded.next_step else {}
         blocks = (
-            each.model_copy(update=told | {"reason": f"{each.reason} A model adds: {verdict.reason}"})
+            each.model_copy(update=told | {"reason": f"{each.reason} A model adds: {concluded.reason}"})
             for each in stopped
         )
         return TurnPassed(
-            summary=f"No edit. {verdict.reason}", blocks=() if dismissed else tuple(blocks), handoffs=again
+            summary=f"No edit. {concluded.reason}", blocks=() if dismissed else tuple(blocks), handoffs=again
         )
     repair = Repair(
         experiment=experiment.name,
-        kind=verdict.what,
+        kind=concluded.what,
         rule="request" if requested else "failure",
-        reason=verdict.reason,
+        reason=concluded.reason,
         symptom=problem,
         diff=diff,
         author=state.request.options.model_for("repairer"),
     )
-    return CodeRepaired(repair=repair, tree=desk.code.tree.save(), summary=verdict.reason, handoffs=again)
+    return CodeRepaired(repair=repair, tree=desk.code.tree.save(), summary=concluded.reason, handoffs=again)
 
 
 def adopt(turn: Turn) -> Outcome:

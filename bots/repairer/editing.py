@@ -14,7 +14,7 @@ PROGRAMS = (".py", ".R", ".r", ".sh")
 EDITABLE = (*PROGRAMS, ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".json", ".ipynb", "Makefile")
 
 
-class Verdict(NamedTuple):
+class Conclusion(NamedTuple):
     what: Literal["run", "correctness", "environment", "impossible"]
     reason: str
     next_step: str = ""
@@ -24,7 +24,7 @@ class Editor:
     def __init__(self, desk: Desk) -> None:
         self.desk = desk
 
-    def work(self, experiment: Experiment, problem: str, output: str = "") -> Verdict:
+    def work(self, experiment: Experiment, problem: str, output: str = "") -> Conclusion:
         """`output` is that of a crash, if there was one. Raises `NoAnswer`."""
         tools = [self.desk.run, self.edit, self.create, self.finish, self.give_up]
         tools += [self.ask_builder] * bool(output and has_model(self.desk.turn, "builder"))
@@ -33,7 +33,7 @@ class Editor:
             "problem": mask_output(problem) if output else problem,
             "output": mask_output(output),
         }
-        verdict: Verdict = self.desk.consult("bots.repairer", "repair", tools, **facts)
+        verdict: Conclusion = self.desk.consult("bots.repairer", "repair", tools, **facts)
         return verdict
 
     def save(self, path: str, content: bytes) -> str:
@@ -77,19 +77,19 @@ class Editor:
         kind: Annotated[
             Literal["run", "correctness"], Field(description="correctness if it changes what is computed")
         ] = "run",
-    ) -> Done[Verdict]:
+    ) -> Done[Conclusion]:
         """End your job and hand in your edits. With none, you say that the code is right as it is."""
-        return Done(Verdict(kind, reason))
+        return Done(Conclusion(kind, reason))
 
     def ask_builder(
         self, need: Annotated[str, Field(description="Which package or version, and how you know")]
-    ) -> Done[Verdict]:
+    ) -> Done[Conclusion]:
         """End your job because the fault lies in the packages or the interpreter. Your edits are dropped."""
-        return Done(Verdict("environment", need))
+        return Done(Conclusion("environment", need))
 
-    def give_up(self, reason: str, next_step: Annotated[str, Field(description="For a person")]) -> Done[Verdict]:
+    def give_up(self, reason: str, next_step: Annotated[str, Field(description="For a person")]) -> Done[Conclusion]:
         """End your job because no honest edit mends this. Your edits are dropped, and the tasks are blocked."""
-        return Done(Verdict("impossible", reason, next_step))
+        return Done(Conclusion("impossible", reason, next_step))
 
 
 def as_stored(text: str, path: str, content: bytes) -> bytes:

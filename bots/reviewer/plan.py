@@ -27,7 +27,7 @@ def review_plan(turn: Turn) -> Reviewed:
         found.fail(COVERED, f"The plan leaves out {name}.", [name], "Give the task a `command`.")
     launchers = turn.tree(state.plan.tree if state.plan else None)
     for experiment in state.live:
-        script = launchers.read(f"experiments/run_{experiment.name}.sh")
+        script = launchers.read(experiment.launcher)
         parsed = subprocess.run(["bash", "-n"], input=script, capture_output=True)  # with -n, bash only parses
         if parsed.returncode:
             detail = f"The command is not valid shell ({one_line(parsed.stderr.decode(errors='replace'))})."

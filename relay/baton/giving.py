@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from relay.artifact import contents
+from relay.artifact.layout import GUIDES
+from relay.artifact.writing import contents
 from relay.baton.replies import checked_fields
 from relay.baton.taking import BRIEF, FIXES, TAKEN, editable
 from relay.chain import sha256
@@ -24,7 +25,6 @@ from relay.text import decode, one_line
 from relay.trees import Tree
 from relay.verify import digests
 
-GUIDES = ("reproduction_guideline.md", "change_log.md")
 LOCK, PLAN = "setup/requirements.lock", "experiments/plan.json"
 LAUNCHER = re.compile(r"(?s)(.*?\nexperiment\(\) \{\n)(.*)(\n\}\n\nexport -f experiment\n.*)")
 DROPPINGS = re.compile(r"(^|/)(__pycache__|\.git|\.DS_Store|\.idea|\.vscode)(/|$)|~$|\.swp$")

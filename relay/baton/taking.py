@@ -4,12 +4,12 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from relay.artifact import write_artifact
+from relay.artifact.writing import write_artifact
 from relay.errors import BadInput
 from relay.journal import Journal
-from relay.markdown import templates_of
 from relay.report import report
 from relay.state import State
+from relay.text.templates import templates_of
 
 TAKEN, BRIEF, FIXES = ".relay-taken.json", "HANDOFF.md", "fixes.toml"
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from threading import Event
 
 from relay.errors import BadInput
+from relay.machine.scratch import scratch
 from relay.sandbox import Job, Mount, Result, open_sandbox
-from relay.scratch import scratch
 from relay.settings import Settings
 from relay.state import State
 
@@ -30,11 +30,3 @@ def try_out(state: State, folder: Path, experiment: str | None, seconds: float, 
         env |= {"SKIP_SETUP": "1"} | ({"DATA_ROOT": sandbox.path(data[0])} if data else {})
         argv = ["bash", f"{sandbox.path(shown)}/experiments/run_{name}.sh", "smoke"]
         return sandbox.run(Job(argv, tmp, seconds, [shown, kept, *data], env), Event())
-
-
-def ending(result: Result) -> str:
-    return (
-        f"It ended with status {result.exit_code}."
-        if result.ending == "exited"
-        else f"It was stopped at the {result.ending} limit."
-    )

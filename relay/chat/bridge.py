@@ -12,7 +12,7 @@ from threading import Event
 from threading import Thread as Task
 
 from relay import events as ev
-from relay.artifact import write_zip
+from relay.artifact.writing import write_zip
 from relay.baton.replies import answer
 from relay.chain import sha256
 from relay.chat import wording
@@ -20,9 +20,9 @@ from relay.chat.orders import TASKS, parse_order
 from relay.chat.platform import LONGEST, ChatSettings, Message, Platform, Unsent
 from relay.client import Client
 from relay.errors import BadInput, RelayError
+from relay.machine.scratch import scratch
 from relay.papers.loading import check_size, download
 from relay.records import Options, Thread
-from relay.scratch import scratch
 from relay.state import State
 from relay.trees import Tree
 

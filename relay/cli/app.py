@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from relay.errors import BadInput
+from relay.roles import THINKING
 
 if TYPE_CHECKING:
     from relay.client import Client
@@ -59,8 +60,6 @@ Offline = Annotated[bool, Option("--offline", help="Never let the code download 
 Detach = Annotated[bool, Option("--detach", help="Start the run and return at once.")]
 Key = Annotated[str | None, Option(metavar="FINGERPRINT", help="Accept only this signer.")]
 
-THINKING_ROLES = ("intake", "planner", "builder", "repairer", "reviewer", "auditor", "distiller")
-
 
 def connect() -> "Client":
     from relay.client import Client
@@ -83,10 +82,8 @@ def options_from(base: "Options | None" = None, **given: Any) -> "Options":
     if "models" in given:
         pairs = (each.rpartition("=") for each in given["models"])
         given["models"] = {role.strip().lower() or "default": name.strip() for role, _, name in pairs}
-        if given["models"].keys() - {"default", *THINKING_ROLES} or not all(given["models"].values()):
-            raise BadInput(
-                f"Write --model NAME or --model ROLE=NAME, with one of the roles {', '.join(THINKING_ROLES)}."
-            )
+        if given["models"].keys() - {"default", *THINKING} or not all(given["models"].values()):
+            raise BadInput(f"Write --model NAME or --model ROLE=NAME, with one of the roles {', '.join(THINKING)}.")
     if not all(re.fullmatch(r"[A-Za-z0-9][\w-]{0,79}", role, re.ASCII) for role in given.get("also", ())):
         raise BadInput("--also takes a role's name.")
     if "sandbox" in given:

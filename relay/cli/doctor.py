@@ -13,10 +13,11 @@ from urllib.parse import urlsplit
 
 from uv import find_uv_bin
 
-from relay import hardware
 from relay.errors import RelayError, Unavailable
+from relay.machine import hardware
+from relay.machine.scratch import scratch
+from relay.roles import ROLES
 from relay.sandbox import Job, open_sandbox
-from relay.scratch import scratch
 from relay.settings import Settings, load
 from relay.store import open_store
 from relay.store.jetstream import JetStreamStore
@@ -24,7 +25,6 @@ from relay.team.up import syncs_always
 from relay.text import count, one_line
 from relay.viewer.app import is_loopback
 
-ROLES = {"intake", "planner", "builder", "repairer", "runner", "reviewer", "auditor", "distiller", "packager"}
 ROOM = 5e9
 
 
@@ -110,7 +110,7 @@ def sandbox(settings: Settings) -> str:
 
 def bots(settings: Settings) -> str:
     loaded = {point.name: point.load() for point in entry_points(group="relay.bots")}
-    if missing := ROLES - set(loaded):
+    if missing := set(ROLES) - set(loaded):
         raise Unavailable(f"No bot is installed for: {', '.join(sorted(missing))}. Reinstall ReproRelay.")
     return ", ".join(loaded)
 

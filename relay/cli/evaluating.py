@@ -46,7 +46,7 @@ def evaluate(
 ) -> None:
     """Measure how much artifacts help an agent. With none named, the baseline runs what it is given."""
     from relay import settings
-    from relay.artifact import check_free
+    from relay.artifact.writing import check_free
     from relay.cli.output import print_table
     from relay.client import check_keys
     from relay.evaluation import agents, running, summary

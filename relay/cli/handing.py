@@ -18,7 +18,7 @@ def take(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or emp
     from relay.baton import taking
 
     with connect() as client:
-        taking.take(client.journal, client.journal.state(client.journal.find(run)), out.resolve())
+        taking.take(client.journal, client.state(run), out.resolve())
     print(f"Start with {out / taking.BRIEF}. When you are done: relay give {out} -m REASON")
 
 
@@ -32,12 +32,12 @@ def try_(
 ) -> None:
     """Run a taken folder's experiment in the sandbox, unscored, and show the end of its output."""
     from relay.baton.giving import taken_state
-    from relay.baton.trying import ending, try_out
+    from relay.baton.trying import try_out
     from relay.text import CONTROL
 
     with connect() as client:
         result = try_out(taken_state(client.journal, folder), folder.resolve(), experiment, timeout, client.settings)
-    print(CONTROL.sub("", result.tail[-8000:]), ending(result), sep="\n")
+    print(CONTROL.sub("", result.tail[-8000:]), result, sep="\n")
     raise typer.Exit(not result.ok)
 
 
@@ -51,7 +51,7 @@ def give(
     as_json: Json = False,
 ) -> None:
     """Hand your edits back. They are reviewed, run and audited like any others."""
-    from relay.artifact import check_free
+    from relay.artifact.writing import check_free
     from relay.baton.giving import handed_back, taken_state
     from relay.cli import driving
 
@@ -84,7 +84,7 @@ def answer(
     from relay.cli import driving
 
     with connect() as client:
-        state = client.journal.state(client.journal.find(run))
+        state = client.state(run)
         client.change(
             state.run, replies.answer(state, question, text, author or client.settings.user, client.store.blobs)
         )
@@ -104,6 +104,6 @@ def approve(
     from relay.cli import driving
 
     with connect() as client:
-        state = client.journal.state(client.journal.find(run))
+        state = client.state(run)
         client.change(state.run, approval(state, patch, author or client.settings.user, message))
         driving.attend(client, state.run, 1, as_json)

@@ -14,8 +14,8 @@ from rich.text import Text
 from relay import events as ev
 from relay.client import Client
 from relay.state import State
-from relay.telling import gist
 from relay.text import count, one_line
+from relay.text.telling import gist
 
 BARS = 8
 PATIENCE = 5

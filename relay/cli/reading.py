@@ -48,7 +48,7 @@ def show(
         state = client.journal.state_at(client.journal.find(run), at)
         summary = client.report(state)
         if pool:
-            from relay.reproduction import pooled
+            from relay.runs.pooling import pooled
 
             summary = summary.model_copy(
                 update={"pooled": pooled(state, map(client.journal.state, client.store.runs()))}
@@ -108,11 +108,10 @@ def log(
 @app.command()
 def replay(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")], at: At = None) -> None:
     """Rebuild the artifact from the log, byte for byte. Executes nothing."""
-    from relay.artifact import check_free, write_artifact
+    from relay.artifact.writing import write_artifact
 
     with connect() as client:
         state = client.journal.state_at(client.journal.find(run), at)
-        check_free(out.resolve())
         write_artifact(client.journal, state, out.resolve())
     print(f"Wrote {out}: {'the sealed artifact' if state.seal else f'the components as of event {state.seq}'}.")
 
@@ -120,7 +119,7 @@ def replay(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or e
 @app.command()
 def export(run: Run, file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     """Write one file with the whole run."""
-    from relay.transfer import export_run
+    from relay.runs.transfer import export_run
 
     with connect() as client:
         export_run(client.journal, client.journal.find(run), file)
@@ -130,7 +129,7 @@ def export(run: Run, file: Annotated[Path, Argument(metavar="FILE")]) -> None:
 @app.command("import")
 def import_(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
     """Add an exported run to this store, and print its id."""
-    from relay.transfer import import_run
+    from relay.runs.transfer import import_run
 
     with connect() as client:
         print(import_run(client.journal, file))

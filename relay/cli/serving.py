@@ -72,7 +72,7 @@ def chat(
 @app.command()
 def mcp() -> None:
     """Serve the relay's tools to an MCP client, on standard input and output."""
-    from relay.mcp import serve
+    from relay.baton.mcp import serve
 
     with connect() as client, suppress(KeyboardInterrupt):
         serve(client)

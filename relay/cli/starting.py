@@ -148,13 +148,13 @@ def reproduce(
 @app.command()
 def resume(run: Run, out: Out = None, jobs: Jobs = 1, budget_usd: Budget = None, as_json: Json = False) -> None:
     """Carry on after a crash, Ctrl-C, --detach or a model's outage, and write the artifact."""
-    from relay.artifact import check_free, holds
+    from relay.artifact.writing import check_free, holds
     from relay.baton.replies import another_try
     from relay.cli import driving
 
     check_budget(budget_usd)
     with connect() as client:
-        state = client.journal.state(client.journal.find(run))
+        state = client.state(run)
         if state.cancelled:
             raise BadInput(f"Run {state.run} was cancelled for good. Start a new one with `relay run`.")
         if out:
@@ -182,9 +182,9 @@ def fork(
     as_json: Json = False,
 ) -> None:
     """Start a new run from an earlier moment of another. Options that are not given stay as they were."""
-    from relay import forking
     from relay.cli import driving
     from relay.client import new_id
+    from relay.runs import forking
 
     with connect() as client:
         parent, new = client.journal.state_at(client.journal.find(run), at), new_id()

@@ -1,6 +1,5 @@
 """One attempt: an agent works, and then the runner and the auditor take what it left."""
 
-import re
 import tempfile
 import time
 import tomllib
@@ -13,16 +12,17 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from relay import events as ev
 from relay import verdict
+from relay.artifact.patches import tree_patch
 from relay.baton.replies import HOW, checked_fields
 from relay.client import FREEZE, Client
 from relay.errors import BadInput
 from relay.evaluation.agents import Agent
 from relay.evaluation.study import ANSWER, CONDITIONS, Study
 from relay.inputs.tasks import as_rows, as_toml
-from relay.patches import tree_patch
+from relay.machine.scratch import remove
 from relay.records import Attempt, Record, Repair, Task
+from relay.records.components import CONDA_SPEC
 from relay.report import TaskReport
-from relay.scratch import remove
 from relay.text import decode, one_line
 
 
@@ -101,7 +101,7 @@ def read_answer(file: Path, study: Study) -> Answer:
         answer = Answer.model_validate({key.lower(): value for key, value in given.items()})
         if unknown := answer.task.keys() - {task.id for task in study.tasks}:
             raise ValueError(f"there is no task {min(unknown)}")
-        if not all(re.fullmatch(r"[a-z0-9][\w.-]*([ =<>][\w.*<>=,!]+)?", each) for each in answer.conda):
+        if not all(CONDA_SPEC.fullmatch(each) for each in answer.conda):
             raise ValueError("a conda package is a name, then perhaps a space and a version")
     except ValidationError as error:
         first = error.errors()[0]

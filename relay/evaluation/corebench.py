@@ -9,9 +9,9 @@ from pathlib import Path
 from relay.client import Client
 from relay.errors import BadInput
 from relay.inputs.tasks import as_toml
+from relay.machine.scratch import scratch
 from relay.records import Options
 from relay.report import Report
-from relay.scratch import scratch
 from relay.text import decode
 
 TASK, REPORT = "task.txt", "report.json"

@@ -10,9 +10,9 @@ from relay.errors import BadInput
 from relay.evaluation.agents import Agent
 from relay.evaluation.attempts import Result, make
 from relay.evaluation.study import CONDITIONS, Study
+from relay.machine.threads import several
 from relay.records import Options
 from relay.settings import Settings
-from relay.threads import several
 
 
 def evaluate(

@@ -7,15 +7,16 @@ from functools import cached_property
 from pathlib import Path
 
 from relay import verdict
+from relay.artifact.layout import GUIDES
+from relay.artifact.patches import undo
 from relay.client import Client
 from relay.errors import BadInput
 from relay.inputs.limits import Allowance
 from relay.inputs.source import walk
-from relay.markdown import templates_of
-from relay.patches import undo
+from relay.machine.scratch import scratch
 from relay.records import Options
-from relay.reproduction import start_from_verified
-from relay.scratch import scratch
+from relay.runs.reproduction import start_from_verified
+from relay.text.templates import templates_of
 from relay.trees import Tree
 from relay.verify import verify_artifact
 
@@ -25,7 +26,6 @@ CONDITIONS = {"raw": frozenset[str](), "full": COMPONENTS} | {
 }
 """What of the artifact each gives. Without `code`, the source is the authors'."""
 BRIEF, ANSWER = "TASK.md", "answer.toml"
-GUIDES = ("reproduction_guideline.md", "change_log.md")
 TELLING = re.compile(
     r"(?m)^(?:\| Task \|.*\n(?:\|.*\n)+|A model's summary.*\n\n(?:>.*\n)+|  (?:The first was|Audit,) .*\n"
     r"|Section 12 (?:explains each|says what stands).*\n"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from relay.evaluation.attempts import Result
 from relay.evaluation.study import CONDITIONS
-from relay.markdown import templates_of
 from relay.records import Record
 from relay.report import dollars
 from relay.text import as_csv, duration
+from relay.text.templates import templates_of
 
 
 class Line(Record):

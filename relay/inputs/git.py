@@ -6,7 +6,7 @@ import subprocess
 from datetime import UTC, date, datetime
 from pathlib import Path
 
-from relay.errors import DISK_FULL, BadInput, Unavailable
+from relay.errors import BadInput, check_disk
 from relay.inputs.exclusions import SECRET_CONTENT
 from relay.text import one_line
 
@@ -61,8 +61,7 @@ def git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
 
 def clone(url: str, ref: str | None, folder: Path) -> None:
     def must(result: subprocess.CompletedProcess[str], what: str) -> None:
-        if "No space left" in result.stderr:
-            raise Unavailable(DISK_FULL)
+        check_disk(result.stderr)
         if result.returncode:
             cause = one_line(without_credentials(result.stderr))
             raise BadInput(

@@ -14,8 +14,8 @@ from relay.inputs import git
 from relay.inputs.archive import unpack
 from relay.inputs.exclusions import why_left_out
 from relay.inputs.limits import Allowance
+from relay.machine.scratch import scratch
 from relay.records import Data, Source
-from relay.scratch import scratch
 from relay.settings import Settings
 from relay.text import one_line
 from relay.trees import Tree
@@ -61,6 +61,11 @@ def snapshot(source: str, ref: str | None, blobs: Blobs, settings: Settings, wit
             left_out=left_out,
             history=blobs.put(patches.encode()) if patches.strip() else None,
         )
+
+
+def no_source(name: str, blobs: Blobs) -> Source:
+    """For a run that only records a model's work."""
+    return Source(name=name, origin=name, tree=Tree(blobs).save(), dated=date.today(), dated_by="nothing")
 
 
 def walk(root: Path, folder: Path, left_out: dict[str, str], allowance: Allowance) -> Iterator[Path]:

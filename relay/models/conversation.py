@@ -8,13 +8,13 @@ from typing import Any
 from relay import telemetry
 from relay.bot import Turn
 from relay.chain import sha256
+from relay.errors import Stopped
 from relay.events import ModelCalled
 from relay.models import open_provider
 from relay.models.base import MAX_TOKENS, Message, Reply, Result, split_name
 from relay.models.prices import at_most, price
 from relay.models.tools import Done, Tool, use
 from relay.records import Call, Tokens
-from relay.sandbox import Stopped
 from relay.text import one_line
 
 MAX_CALLS = 40

@@ -11,7 +11,7 @@ from relay.papers.grid import NAMED, is_heading, value_in
 from relay.papers.names import CITED, is_own, own_names
 from relay.papers.paper import Paper, Table
 from relay.records import Published, Task
-from relay.words import METRICS, words
+from relay.text.words import METRICS, words
 
 SIDE_TABLE = re.compile(
     r"(?i)^[^.]{0,60}\b(ablat|hyper-?\s?param|notation|sensitivity (of|to|analysis))"

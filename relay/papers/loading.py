@@ -14,10 +14,10 @@ from relay.errors import BadInput
 from relay.inputs.archive import unpack
 from relay.inputs.git import without_credentials
 from relay.inputs.limits import Allowance
+from relay.machine.scratch import scratch
 from relay.papers.latex import read_latex
 from relay.papers.markup import read_html, read_markdown
 from relay.papers.paper import Paper
-from relay.scratch import scratch
 from relay.settings import Settings
 from relay.text import decode
 

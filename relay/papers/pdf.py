@@ -88,7 +88,7 @@ def tables_on(page: Any) -> Iterator[Table]:
         lines = lines_of([char for char in upright if rule.left - NEAR <= char["x0"] <= rule.right + 1])
         for frame, inside in frames(rule, [each.y for each in alike], lines):
             found.append((frame, inside, lines))
-    captions = list(captions_on(page, upright))
+    captions = list(captions_in(upright))
     for frame, inside, _ in sorted(found, key=lambda each: (each[0].left > page.width / 2 - 20, each[0].top)):
         if caption := caption_for(frame, captions, [each[0] for each in found]):
             turned = [
@@ -141,7 +141,7 @@ def frames(rule: Rule, heights: list[float], lines: list[Line]) -> Iterator[tupl
             yield Frame(rule.left, rule.right, top, bottom), inside
 
 
-def captions_on(page: Any, chars: list[dict[str, Any]]) -> Iterator[tuple[Frame, str]]:
+def captions_in(chars: list[dict[str, Any]]) -> Iterator[tuple[Frame, str]]:
     lines = lines_of(chars)
     for line in lines:
         for piece in (piece for piece in line.pieces if CAPTION.match(piece.text)):

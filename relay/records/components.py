@@ -1,6 +1,7 @@
 """The launchers, the environment and the repairs."""
 
 import hashlib
+import re
 from datetime import date
 from typing import Literal
 
@@ -50,6 +51,14 @@ class Experiment(Record):
     cleared: tuple[str, ...] = ()
     """Shipped result files that the launcher deletes from its working copy first."""
     settings: tuple[Setting, ...] = ()
+
+    @property
+    def launcher(self) -> str:
+        return f"experiments/run_{self.name}.sh"
+
+
+CONDA_SPEC = re.compile(r"[a-z0-9][\w.-]*([ =<>][\w.*<>=,!]+)?")
+"""A name, and perhaps a version. Never a channel or a URL."""
 
 
 class Recipe(Record):

@@ -1,13 +1,13 @@
 """Runs untrusted code under limits. The kinds differ only in how they start a job."""
 
-from relay.errors import Stopped, Unavailable
+from relay.errors import Unavailable
 from relay.records import SandboxKind
 from relay.sandbox.bubblewrap import Bubblewrap
 from relay.sandbox.job import Job, Mount, Result
 from relay.sandbox.process import Sandbox
 from relay.settings import Settings
 
-__all__ = ["Job", "Mount", "Result", "Sandbox", "Stopped", "open_sandbox"]
+__all__ = ["Job", "Mount", "Result", "Sandbox", "open_sandbox"]
 
 
 def open_sandbox(kind: SandboxKind, settings: Settings) -> Sandbox:

@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from relay.errors import Unavailable
+from relay.machine.scratch import locked
 from relay.sandbox.job import Job, Mount
 from relay.sandbox.process import PYTHON, Sandbox
-from relay.scratch import locked
 from relay.settings import Settings
 
 ISOLATE = [

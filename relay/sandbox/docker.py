@@ -16,10 +16,10 @@ import docker.errors
 from docker import types
 
 from relay.chain import sha256
-from relay.errors import DISK_FULL, Unavailable
+from relay.errors import Unavailable, check_disk
+from relay.machine.scratch import locked, scratch
 from relay.sandbox.job import Job, Mount, Result, watch
 from relay.sandbox.process import Sandbox, downloading
-from relay.scratch import locked, scratch
 from relay.settings import Settings
 from relay.text import one_line
 
@@ -42,8 +42,7 @@ def answered() -> Iterator[None]:
         yield
     except (docker.errors.DockerException, OSError) as error:
         cause = one_line(str(getattr(error, "explanation", None) or error))
-        if "no space left" in cause.lower():
-            raise Unavailable(DISK_FULL) from None
+        check_disk(cause)
         advice = "Install the NVIDIA Container Toolkit" if "gpu" in cause else "Check that it runs, and DOCKER_HOST"
         raise Unavailable(f"The Docker engine cannot be used ({cause}). {advice}.") from None
 

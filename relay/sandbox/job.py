@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 import psutil
 
 from relay.errors import Stopped
-from relay.hardware import Gpu
+from relay.machine.hardware import Gpu
 from relay.records import Ending
 from relay.settings import Settings
 
@@ -56,6 +56,11 @@ class Result(NamedTuple):
     @property
     def ok(self) -> bool:
         return self.ending == "exited" and self.exit_code == 0
+
+    def __str__(self) -> str:
+        if self.ending == "exited":
+            return f"It ended with status {self.exit_code}."
+        return f"It was stopped at the {self.ending} limit."
 
 
 class Limits(NamedTuple):

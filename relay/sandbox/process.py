@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
+from typing import IO
 
 import psutil
 
@@ -67,20 +68,32 @@ class Sandbox:
 
     def run(self, job: Job, stop: Event, say: Callable[[str], None] = lambda line: None) -> Result:
         env = self.environment(job)
-        with subprocess.Popen(
-            [*self.prefix(job, env), *self.command(job)],
-            cwd=job.tmp,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        ) as process:
-            family = Family(process, self.limits.memory)
-            try:
-                return watch(family, job, self.limits, stop, say)
-            finally:
-                family.kill()
+        return watched([*self.prefix(job, env), *self.command(job)], env, job, self.limits, stop, say)
+
+
+def watched(
+    argv: list[str],
+    env: Mapping[str, str],
+    job: Job,
+    limits: Limits,
+    stop: Event,
+    say: Callable[[str], None] = lambda line: None,
+    stdin: int | IO[str] = subprocess.DEVNULL,
+) -> Result:
+    with subprocess.Popen(
+        argv,
+        cwd=job.tmp,
+        env=env,
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        family = Family(process, limits.memory)
+        try:
+            return watch(family, job, limits, stop, say)
+        finally:
+            family.kill()
 
 
 class Family:

@@ -12,6 +12,11 @@ class Conflict(Exception):
     """Someone else appended first."""
 
 
+def arriving(run: str) -> str:
+    """Held while a log is copied in. Workers leave it alone meanwhile: half a log looks like work to do."""
+    return f"import-{run}"
+
+
 class Baton(NamedTuple):
     """A call to look at a handoff. The log decides what is to be done, so a spare baton is harmless."""
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from relay.blobs import Blobs
 from relay.chain import damaged, sha256
 from relay.errors import DISK_FULL, Unavailable
-from relay.scratch import locked
+from relay.machine.scratch import locked
 from relay.store.base import Baton, Conflict
 
 # The chain cannot vouch for its own end, so `head` keeps that too.

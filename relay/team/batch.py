@@ -18,17 +18,17 @@ from relay.errors import BadInput, RelayError
 from relay.inputs import git
 from relay.inputs.rows import Form, whole
 from relay.inputs.source import name_of
+from relay.machine.threads import several
 from relay.records import Options, Record
 from relay.report import Report
 from relay.settings import Settings
 from relay.text import as_csv, decode, one_line
-from relay.threads import several
 
 MAX_BYTES = 20 << 20
 DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([ T]00:00(:00)?)?")
 
 
-class Paper(Record):
+class Entry(Record):
     source: str
     name: str
     tasks: str | None = None
@@ -40,7 +40,7 @@ class Paper(Record):
     repeats: int | None = Field(default=None, ge=1, le=1000)
 
 
-FORM = Form("paper", list(Paper.model_fields), "source", "tasks")
+FORM = Form("paper", list(Entry.model_fields), "source", "tasks")
 
 
 class Ended(NamedTuple):
@@ -49,7 +49,7 @@ class Ended(NamedTuple):
     problem: str | None = None
 
 
-def read_list(file: Path) -> list[Paper]:
+def read_list(file: Path) -> list[Entry]:
     """Paths in it start at its own folder."""
     if file.stat().st_size > MAX_BYTES:
         raise BadInput(f"{file} is over 20 MB. Split the list.")
@@ -71,7 +71,7 @@ def read_list(file: Path) -> list[Paper]:
     return papers
 
 
-def paper_of(fields: dict[str, str], folder: Path) -> Paper:
+def paper_of(fields: dict[str, str], folder: Path) -> Entry:
     if "source" not in fields:
         raise ValueError("`source` is missing")
     for key in {"source", "tasks", "data", "paper"} & set(fields):
@@ -88,18 +88,18 @@ def paper_of(fields: dict[str, str], folder: Path) -> Paper:
         fields["repeats"] = whole(fields["repeats"])
     name = re.sub(r"[^\w.-]+", "-", fields.get("name") or name_of(fields["source"])).strip(".-")[:60] or "paper"
     try:
-        return Paper.model_validate(fields | {"name": name})
+        return Entry.model_validate(fields | {"name": name})
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"`{first['loc'][0]}` is {first['input']!r}. {first['msg']}") from None
 
 
 def run_all(
-    papers: Sequence[Paper], options: Options, out: Path, jobs: int, settings: Settings, tell: Callable[[Ended], None]
+    papers: Sequence[Entry], options: Options, out: Path, jobs: int, settings: Settings, tell: Callable[[Ended], None]
 ) -> list[Ended]:
     (out / ".runs").mkdir(parents=True, exist_ok=True)
 
-    def one(paper: Paper, stop: Event) -> Ended:
+    def one(paper: Entry, stop: Event) -> Ended:
         try:
             with Client(settings) as client:
                 client.finish(run := started(client, paper, options, out), stop)
@@ -116,7 +116,7 @@ def run_all(
     return results
 
 
-def started(client: Client, paper: Paper, options: Options, out: Path) -> str:
+def started(client: Client, paper: Entry, options: Options, out: Path) -> str:
     """The id is noted before the run exists, so that a crash between the two cannot start it twice."""
     asked = paper.model_dump_json() + options.model_dump_json()
     note = out / ".runs" / paper.name

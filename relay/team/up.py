@@ -13,11 +13,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from threading import Event
 
 from relay.bot import load_bots
 from relay.errors import BadInput, Stopped, Unavailable
-from relay.scratch import locked
+from relay.machine.scratch import locked
 from relay.settings import Settings
 from relay.store import open_store
 
@@ -99,10 +98,9 @@ def own_server(settings: Settings, port: int) -> tuple[str, list[str]]:
 def up(settings: Settings, port: int, nats_port: int, jobs: int) -> None:
     """Until interrupted. With RELAY_NATS_URL set to another server, that one is used."""
     (settings.home / "nats").mkdir(0o700, parents=True, exist_ok=True)
-    (at_once := Event()).set()
     with ExitStack() as stack:
         try:
-            stack.enter_context(locked(settings.home / "nats/lock", stop=at_once))
+            stack.enter_context(locked(settings.home / "nats/lock", wait=False))
         except Stopped:
             raise BadInput(f"`relay up` is running already for {settings.home}.") from None
         check_port(port, "--port")

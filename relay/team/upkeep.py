@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from relay import caches
 from relay.blobs import Blobs
 from relay.client import Client
 from relay.errors import BadInput, Corrupt, RelayError
-from relay.scratch import locked, scratch
-from relay.transfer import export_run, import_run, needed
+from relay.machine import caches
+from relay.machine.scratch import locked, scratch
+from relay.runs.transfer import export_run, import_run, needed
 
 DAY = 86400
 """A blob is stored before the event that names it, so one that is younger than this may yet be wanted."""

@@ -6,10 +6,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from relay import events as ev
+from relay import roles
 from relay.report import TaskReport
-from relay.telling import gist, is_failure
+from relay.text.telling import gist, is_failure
 
-ROLES = ("user", "intake", "planner", "builder", "repairer", "runner", "reviewer", "auditor", "distiller", "packager")
+ROLES = ("user", *roles.ROLES)
 
 
 class Plot(NamedTuple):

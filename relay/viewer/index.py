@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import URL, Engine, exc
-from sqlmodel import Field, Session, SQLModel, col, create_engine, func, or_, select
+from sqlmodel import Field, Session, SQLModel, col, create_engine, func, select
 
 from relay.chain import sha256, verify
 from relay.errors import Corrupt, Unavailable
@@ -18,14 +18,16 @@ from relay.report import report
 from relay.settings import Settings
 from relay.state import State
 from relay.store.base import Store
-from relay.telling import is_failure
+from relay.text.telling import is_failure
 
 BATCH, PAGE = 5000, 50
+LAYOUT = 2
+"""Raise it when a table or `State` changes, and the index is made again."""
 STATE = TypeAdapter(State)
 
 
 class Row(SQLModel, table=True):
-    __tablename__ = "run_index_1"
+    __tablename__ = f"run_index_{LAYOUT}"
     run: str = Field(primary_key=True)
     seq: int = 0
     started: str = Field(default="", index=True)
@@ -40,13 +42,13 @@ class Row(SQLModel, table=True):
 
 
 class Snapshot(SQLModel, table=True):
-    __tablename__ = "run_state_2"
+    __tablename__ = f"run_state_{LAYOUT}"
     run: str = Field(primary_key=True)
     state: bytes
     failures: str
 
 
-TABLES = [SQLModel.metadata.tables[name] for name in ("run_index_1", "run_state_2")]
+TABLES = [SQLModel.metadata.tables[name] for name in (Row.__tablename__, Snapshot.__tablename__)]
 
 
 def url_of(settings: Settings) -> str | URL:
@@ -170,7 +172,7 @@ class Index:
         )  # PostgreSQL
         conditions: list[Any] = [col(Row.words).contains(word, autoescape=True) for word in text.lower().split()]
         conditions += [col(Row.verdicts).contains(f'"{verdict}"', autoescape=True)] * bool(verdict)
-        conditions += [or_(Row.status == status)] * bool(status) + [or_(Row.source == source)] * bool(source)
+        conditions += [col(Row.status) == status] * bool(status) + [col(Row.source) == source] * bool(source)
         with self.session() as session:
             total = session.exec(select(func.count()).select_from(Row).where(*conditions)).one()
             wanted = (

@@ -8,10 +8,10 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from relay import events as ev
-from relay.artifact import write_zip
-from relay.layout import assembled
+from relay.artifact.layout import assembled
+from relay.artifact.writing import write_zip
 from relay.records import Execution, Place
-from relay.telling import gist
+from relay.text.telling import gist
 from relay.trees import Tree
 from relay.viewer.api import Intact, Page, View, opened
 from relay.viewer.evidence import chain, sightings

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from fastapi import HTTPException
 
-from relay import attestation
+from relay.artifact import attestation
 from relay.chain import verify
 from relay.client import Client
 from relay.errors import BadInput, Corrupt
@@ -57,7 +57,7 @@ class RunView:
         """Empty if there is a signature and it does not hold."""
         if not self.state.signature:
             return None
-        signed = attestation.opened(self.client.store.blobs.get(self.state.signature.envelope))
+        signed = attestation.verified(self.client.store.blobs.get(self.state.signature.envelope))
         holds = signed and signed[0] == attestation.statement(self.state, signed[0]["predicate"]["publicKey"])
         return signed[1] if signed and holds else ""
 

@@ -36,7 +36,6 @@ def templates() -> jinja2.Environment:
         loads=json.loads,
         figure=lambda value: f"{value:.5g}",
         segment=lambda text: quote(text, safe="", errors="replace"),
-        path=lambda text: quote(text, errors="replace"),
         pretty=lambda value: json.dumps(value, indent=1, ensure_ascii=False)[:100_000],
     )
     environment.globals.update(plot=figures.plot, lanes=figures.lanes, VERDICTS=ORDER)

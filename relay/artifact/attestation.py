@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ from securesystemslib.signer import CryptoSigner, SSlibKey
 
 from relay.chain import sha256
 from relay.errors import Unavailable
+from relay.machine.scratch import locked
 from relay.report import report
-from relay.scratch import locked
 from relay.state import State
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
@@ -65,7 +64,7 @@ def statement(state: State, key: str) -> dict[str, Any]:
             "run": state.run,
             "head": state.sealed_head,
             "events": state.sealed_at,
-            "verdicts": {task.id: task.verdict for task in report(replace(state, open={})).tasks},
+            "verdicts": {task.id: task.verdict for task in report(state.as_finished()).tasks},
             "publicKey": key,
         },
     }
@@ -84,7 +83,7 @@ def sign(state: State, home: Path) -> tuple[bytes, str]:
     return encode(envelope), public_key(public).keyid
 
 
-def opened(content: bytes) -> tuple[dict[str, Any], str] | None:
+def verified(content: bytes) -> tuple[dict[str, Any], str] | None:
     """The statement and its signer's fingerprint; none unless the signature holds."""
     try:
         envelope = Envelope.from_dict(json.loads(content))

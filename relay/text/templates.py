@@ -1,4 +1,4 @@
-"""Other people's text, made safe to stand in Markdown."""
+"""Templates for Markdown, scripts and prompts, with filters that keep other people's text from being more than text."""
 
 import re
 import shlex
@@ -48,7 +48,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
 
 @cache
 def templates_of(*packages: str) -> jinja2.Environment:
-    """For Markdown, scripts and prompts, from the first of these packages that has the template."""
+    """A template comes from the first of these packages that has it."""
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in packages]),
         undefined=jinja2.StrictUndefined,

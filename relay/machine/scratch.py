@@ -13,16 +13,18 @@ from relay.errors import Stopped
 
 
 @contextmanager
-def locked(path: Path, shared: bool = False, stop: Event | None = None) -> Iterator[None]:
-    """With `stop`, the wait ends in `Stopped` once that is set."""
+def locked(path: Path, shared: bool = False, stop: Event | None = None, wait: bool = True) -> Iterator[None]:
+    """Raises `Stopped` if the lock is taken, and `wait` is false or `stop` gets set."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as lock:
         while True:
             try:
-                fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (fcntl.LOCK_NB if stop else 0))
+                fcntl.flock(
+                    lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (fcntl.LOCK_NB if stop or not wait else 0)
+                )
                 break
             except BlockingIOError:
-                if stop and stop.wait(0.05):
+                if not stop or stop.wait(0.05):
                     raise Stopped from None
         yield
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
+from relay.artifact.layout import ATTESTATION, LOG, assembled
 from relay.chain import sha256
 from relay.errors import BadInput
 from relay.journal import Journal
-from relay.layout import ATTESTATION, LOG, assembled
-from relay.scratch import remove
+from relay.machine.scratch import remove
 from relay.state import State
 from relay.trees import Tree
 

@@ -8,6 +8,7 @@ from relay.state import State
 from relay.trees import Tree
 
 LOG = "provenance/events.jsonl"
+GUIDES = ("reproduction_guideline.md", "change_log.md")
 ATTESTATION = "provenance/attestation.json"
 
 

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from threading import Event
 
 from uv import find_uv_bin
 
 from relay.errors import Stopped, Unavailable
+from relay.machine.scratch import locked, remove
 from relay.sandbox.job import size
-from relay.scratch import locked, remove
 
 
 @contextmanager
@@ -37,12 +36,11 @@ def image_of(environment: Path) -> str:
 
 def free(cache: Path, age: float, dry_run: bool) -> Iterator[tuple[str, int, bool]]:
     """For each folder: its kind, its bytes, and whether it went. One in use, or used within `age` seconds, stays."""
-    (at_once := Event()).set()
     folders = [("environments", each) for each in cache.glob("environments/*") if each.is_dir()]
     for kind, folder in [*folders, *(("packages", each) for each in cache.glob("packages"))]:
         used, taken, gone = folder.with_suffix(".used"), size(folder), False
         if time.time() - (used if used.exists() else folder).stat().st_mtime >= age:
-            with suppress(Stopped, Unavailable), locked(used, stop=at_once):
+            with suppress(Stopped, Unavailable), locked(used, wait=False):
                 if (folder / "ready").exists() and (image := (folder / "ready").read_text()):
                     from relay.sandbox.docker import remove_image
 

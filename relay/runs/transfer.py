@@ -12,7 +12,7 @@ from relay.blobs import Blobs, digest_of, file_digest, spoiled
 from relay.chain import Link, verify
 from relay.errors import BadInput, Corrupt
 from relay.journal import Journal
-from relay.store.base import Conflict
+from relay.store.base import Conflict, arriving
 from relay.trees import Tree
 
 FORMAT = 1
@@ -82,8 +82,7 @@ def import_run(journal: Journal, file: Path) -> str:
     have = store.read(run)
     if any(mine != link.raw for mine, link in zip(have, links, strict=False)):
         raise clash
-    # Workers leave the run alone meanwhile: half a log looks like work to do.
-    with store.hold(f"import-{run}"):
+    with store.hold(arriving(run)):
         try:
             for link in links[len(have) :]:
                 store.append(run, link.event.seq, link.raw)

@@ -7,6 +7,7 @@ from relay.fold import fold
 from relay.journal import Journal
 from relay.records import Options
 from relay.state import State
+from relay.store.base import arriving
 
 
 def fork(journal: Journal, parent: State, run: str, options: Options) -> None:
@@ -27,7 +28,7 @@ def fork(journal: Journal, parent: State, run: str, options: Options) -> None:
     # A family shares its first event's id, which is how its attempts are counted.
     attempts = sum(first_id(journal, other) == links[0].event.id for other in journal.store.runs())
     state = State(run)
-    with journal.store.hold(f"import-{run}"):  # workers leave it alone until it is whole
+    with journal.store.hold(arriving(run)):
         for each in links:
             copy = link(each.event.model_copy(update={"subject": run, "prev": state.head}))
             journal.store.append(run, copy.event.seq, copy.raw)

@@ -10,7 +10,7 @@ from relay.records import Task
 
 Words = frozenset[str]
 
-VOCABULARY = tomllib.loads(files("relay").joinpath("vocabulary.toml").read_text("utf-8"))
+VOCABULARY = tomllib.loads(files(__package__).joinpath("vocabulary.toml").read_text("utf-8"))
 TOKEN = re.compile(r"\b[fr]\d\b|[^\W\d_]+|\d+(?:\.\d+)?")
 
 

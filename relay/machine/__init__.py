@@ -1,0 +1,1 @@
+"""This machine: its hardware, and its locks, working folders and caches."""

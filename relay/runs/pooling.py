@@ -1,0 +1,41 @@
+"""The observations of an artifact and of its reproductions, judged together."""
+
+import statistics
+from collections.abc import Iterable
+
+from relay import verdict
+from relay.report import Pooled, report
+from relay.state import State
+
+
+def family(state: State) -> str:
+    """The sealed head that a run has, or that it reproduces."""
+    return state.request.original.head if state.request.original else state.sealed_head
+
+
+def pooled(state: State, others: Iterable[State]) -> list[Pooled]:
+    """Every audited observation of one artifact. None can be left out, so pooling cannot pick."""
+    reports = [report(each) for each in others if family(each) and family(each) == family(state)]
+    found = []
+    for name in state.tasks:
+        tasks = [(each.run, task) for each in reports for task in each.tasks if task.id == name and task.values]
+        if not tasks:
+            continue
+        values, published = [value for _, task in tasks for value in task.values], state.published.get(name)
+        judged: str = verdict.judge(values, published).verdict if published else "measured"
+        if any(task.audit != "valid" or task.verdict in ("blocked", "limited") for _, task in tasks) or (
+            published and published.doubt
+        ):
+            judged = "invalid" if any(task.audit == "invalid" for _, task in tasks) else "inconclusive"
+        runs = [run for run, _ in tasks]
+        found.append(
+            Pooled(
+                id=name,
+                runs=runs,
+                values=values,
+                mean=statistics.mean(values),
+                interval=verdict.interval(values),
+                verdict=judged,
+            )
+        )
+    return found
