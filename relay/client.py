@@ -143,10 +143,12 @@ class Client:
             tasks_in(paper, options.method, self.settings.max_tasks)
         return self.store.blobs.put(paper.model_dump_json().encode())
 
-    def follow(self, run: str, jobs: int = 1, bots: Mapping[str, Bot] | None = None) -> Generator[State, None, None]:
+    def follow(
+        self, run: str, jobs: int = 1, bots: Mapping[str, Bot] | None = None, stop: Event | None = None
+    ) -> Generator[State, None, None]:
         """The run's state, ten times a second until it ends or waits. With the embedded store, this hosts the bots."""
         if self.settings.nats_url:
-            self.store.wait_out(Event())
+            self.store.wait_out(stop or Event())
             while (state := self.journal.state(run)).status == "running":
                 yield state
                 sleep(0.1)
@@ -168,7 +170,7 @@ class Client:
 
     def finish(self, run: str, stop: Event, jobs: int = 1, bots: Mapping[str, Bot] | None = None) -> State:
         """The run's state once it ends or waits. Raises `Stopped` if `stop` is set before."""
-        with closing(self.follow(run, jobs, bots)) as states:
+        with closing(self.follow(run, jobs, bots, stop)) as states:
             while (state := next(states)).status == "running":
                 if stop.is_set():
                     raise Stopped

@@ -38,8 +38,9 @@ def asyncapi() -> dict[str, Any]:
     channels = {
         "log": channel(
             "relay.run.{run}",
-            "Stream RELAY_LOG. Append with the headers Nats-Expected-Last-Subject-Sequence and Relay-Sha256, the hash "
-            "of the event. An empty body means that the event is the object of that name in the bucket relay-blobs.",
+            "Stream RELAY_LOG. Append with the headers Nats-Expected-Last-Subject-Sequence, Relay-Number (the event's "
+            "seq) and Relay-Sha256 (its hash). Only the first message with a number counts, so in a cluster read back "
+            "who won. An empty body means that the event is the object of its hash in the bucket relay-blobs.",
             events,
         ),
         "batons": channel(

@@ -72,7 +72,7 @@ class Settings(BaseSettings):
     @property
     def nats_address(self) -> str:
         """Without credentials, so safe to show."""
-        each = (re.sub(r"(//|^).*@", r"\1", url.strip()) for url in (self.nats_url or "").split(","))
+        each = (re.sub(r"^(\w+://)?.*@", r"\1", url.strip()) for url in (self.nats_url or "").split(","))
         return ",".join(url if "://" in url or not url else f"nats://{url}" for url in each)
 
     @property

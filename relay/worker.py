@@ -7,6 +7,7 @@ import traceback
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from threading import Event, Lock, Thread
 
@@ -20,15 +21,16 @@ from relay.machine import hardware
 from relay.records import Record
 from relay.roles import BLIND, EXPERIMENTING
 from relay.runs.abandoning import give_up
+from relay.runs.arriving import is_arriving
 from relay.settings import Settings
 from relay.state import GPU_QUEUE, State
-from relay.store.base import Baton, arriving
+from relay.store.base import Baton
 from relay.text import one_line
 
 MAX_ERRORS = 3
 MAX_DEATHS = 20  # a turn that kills its worker every time must end too
 BEAT_SECONDS = 0.5
-ENDINGS = tuple(f'"type":"{each.type}"'.encode() for each in (ev.Signed, ev.RunCancelled))
+LONG_AGO = timedelta(days=1)
 
 log = logging.getLogger("relay")
 
@@ -113,15 +115,17 @@ class Worker:
         self.next_sweep = max(self.next_sweep, began + min(50 * (time.monotonic() - began), 60))
 
     def revive(self, run: str, length: int) -> None:
-        last = b"" if self.run else self.store.last(run)[:300]
-        if any(ending in last for ending in ENDINGS):
+        if not self.run and ended_long_ago(self.store.last(run)):
             self.settled[run] = length
             return
         state = self.journal.state(run)
         ours = {key: turn for key, turn in state.ready.items() if state.queue(turn.handoff) in self.queues}
         if not ours:
-            self.settled[run] = state.seq
-        elif not self.store.is_held(arriving(run), patient=False):
+            self.settled[run] = state.seq if self.run else length
+        elif is_arriving(self.store.blobs, run):
+            if self.run:
+                raise Corrupt(f"Only part of run {run} was copied in. Import it, or fork its parent, again.")
+        else:
             for key, turn in ours.items():
                 if not (turn.claim and self.store.is_held(turn.claim, patient=False)):
                     self.journal.offer(state, key)
@@ -209,3 +213,11 @@ class Worker:
                         unwanted.set()
         for _, unwanted, _ in self.held.copy().values():
             unwanted.set()
+
+
+def ended_long_ago(last: bytes) -> bool:
+    """Spares a new worker the folding of all history. A recent end is not trusted: a change may have been waiting."""
+    with suppress(ValueError, TypeError):
+        event = ev.Event.model_validate_json(last)
+        return event.type in (ev.Signed.type, ev.RunCancelled.type) and datetime.now(UTC) - event.time > LONG_AGO
+    return False

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import urllib.request
 from contextlib import closing
+from datetime import timedelta
 
 import benchmark_faults
 import psutil
@@ -15,11 +16,13 @@ from helpers import HONEST, TASK, Relay, started, to, unavailable, wait_for
 from local import Cluster, free_ports
 
 from relay import events as ev
+from relay.chain import sha256
 from relay.client import Client
-from relay.errors import Unavailable
+from relay.errors import Corrupt, Unavailable
 from relay.journal import Journal
 from relay.settings import Settings
 from relay.store import connection, open_store
+from relay.store.base import Conflict
 from relay.store.objects import label_of
 from relay.store.streams import BLOBS, LOG
 from relay.viewer.index import Index
@@ -39,6 +42,40 @@ def test_every_run_survives_every_kind_of_fault(server, bubblewrap, tmp_path):
     assert {key: result[key] for key in benchmark_faults.FAILURES} == dict.fromkeys(benchmark_faults.FAILURES, 0)
     assert (result["faults"].keys(), result["replicas read"]) == (benchmark_faults.MIX.keys(), 3)
     assert result["acknowledged"] > 100
+
+
+def test_of_two_racing_events_that_a_cluster_accepted_the_first_counts(nats, tmp_path):
+    settings = Settings(home=tmp_path, cache=tmp_path, nats_url=nats.url)
+    with closing(open_store(settings)) as store, closing(open_store(settings)) as other:
+        store.append("a", 1, b"one")
+        store.append("a", 2, b"winner")
+        headers = {"Relay-Number": "2", "Relay-Sha256": sha256(b"loser")}
+        store.call(store.connection.js.publish("relay.run.a", b"loser", headers=headers))
+        with pytest.raises(Conflict):
+            other.append("a", 2, b"loser")
+        store.append("a", 3, b"three")
+        assert other.read("a") == [b"one", b"winner", b"three"]
+
+
+def test_a_worker_notices_that_the_log_was_made_anew_and_a_lost_blob_can_be_put_again(nats, tmp_path):
+    def opened(name):
+        return closing(open_store(Settings(home=tmp_path / name, cache=tmp_path / name, nats_url=nats.url)))
+
+    with opened("old") as old:
+        old.append("a", 1, b"one")
+        ref = old.blobs.put(b"evidence")
+        old.check()
+        old.call(old.connection.ask(f"STREAM.PURGE.{BLOBS}", filter="$O.relay-blobs.C.>"))
+        old.blobs.put(b"evidence")
+        with opened("other") as other:
+            assert other.blobs.get(ref) == b"evidence"
+        nats.stop()
+        shutil.rmtree(nats.folder / "jetstream")
+        nats.start()
+        with opened("new") as new:
+            new.append("a", 1, b"one")
+        with pytest.raises(Corrupt, match="made anew"):
+            old.check()
 
 
 def test_a_bot_cannot_erase_or_change_anything(server, monkeypatch):
@@ -79,6 +116,11 @@ def test_a_wrong_password_or_an_unknown_certificate_is_named(server):
     with pytest.raises(Unavailable, match="user and password") as raised:
         open_store(settings.model_copy(update={"nats_url": settings.nats_url.replace("@", "hunter2@")}))
     assert "hunter2" not in str(raised.value)
+
+
+def test_no_password_goes_in_the_clear_where_tls_was_asked_for(nats):
+    with pytest.raises(Unavailable, match="secure connection"):
+        open_store(Settings(nats_url=nats.url.replace("nats://", "tls://bot:secret@")))
 
 
 @pytest.mark.parametrize("memory", ["this machine", "the index"])
@@ -150,7 +192,8 @@ def test_a_stopped_worker_hands_back_and_a_paused_one_cannot_write(nats, relay, 
     assert task["verdict"] == "reproduced"
 
 
-def test_a_new_worker_finds_an_open_run_among_finished_ones(nats, tmp_path):
+def test_a_new_worker_finds_an_open_run_among_finished_ones(nats, tmp_path, monkeypatch):
+    monkeypatch.setattr("relay.worker.LONG_AGO", timedelta(0))
     settings = Settings(home=tmp_path, cache=tmp_path, nats_url=nats.url)
     with closing(open_store(settings)) as store:
         journal = Journal(store)

@@ -78,6 +78,15 @@ def test_only_a_measured_and_audited_value_is_a_success(relay, artifact, edit, o
     assert (outcomes(results), results["summary"][0]["cost_usd"]) == ({"raw": outcome}, 0.25)
 
 
+@pytest.mark.parametrize(
+    "command", ["sed -i s,/home/author/study/,, run.py; python run.py", "sed s,/home/author/study/,, run.py | python"]
+)
+def test_an_edit_hidden_in_the_command_is_no_success(relay, artifact, command):
+    answer = f'[task.main]\ncommand = "mkdir out; {command}"\npattern = "accuracy: (.*)"'
+    results = relay.json("evaluate", artifact, "--give", "raw", "--agent", f"echo '{answer}' > answer.toml")
+    assert outcomes(results) == {"raw": "uncertain"}
+
+
 def test_a_model_as_the_agent_and_its_outage_is_no_failure(relay, artifact, vendor):
     arguments = ["evaluate", artifact, "--give", "no-code", "--model", CLAUDE]
     vendor.down = True

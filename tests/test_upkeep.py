@@ -47,7 +47,8 @@ def test_a_batch_runs_each_paper_once_and_sums_up(relay, papers):
     assert all(one[-1] < other[0] for one, other in pairwise(times))
     again = relay.json("batch", "list.csv", "--repeats", 1, "--jobs", 3)
     assert {each["report"]["run"] for each in again if each["report"]} == set(runs)
-    assert "other settings" in relay.json("batch", "list.csv", "--repeats", 2)[0]["problem"]
+    write(papers, {"t.toml": toml(TASK | {"published": "99%"})})
+    assert "other settings or tasks" in relay.json("batch", "list.csv", "--repeats", 1)[0]["problem"]
 
 
 @pytest.mark.parametrize(
@@ -144,3 +145,18 @@ def test_a_backup_is_never_replaced_by_less(tmp_path):
         list(restore(second, tmp_path / "early"))
         assert "has lost events" in dict(back_up(second, kept))["a"]
         assert contents(kept) == before
+
+
+def test_no_turn_is_taken_on_half_an_import(tmp_path, monkeypatch):
+    with Client(Settings(home=tmp_path / "first")) as first, Client(Settings(home=tmp_path / "second")) as second:
+        first.journal.append("a", "user", started(first.store.blobs, to("intake")))
+        first.cancel("a")
+        list(back_up(first, tmp_path / "kept"))
+        append = second.store.append
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(second.store, "append", lambda run, seq, raw: append(run, seq, raw) if seq == 1 else 1 / 0)
+            list(restore(second, tmp_path / "kept"))
+        unreferenced(second, 0)
+        with pytest.raises(Corrupt, match="Only part of run a"):
+            second.wait("a")
+        assert (list(restore(second, tmp_path / "kept")), second.wait("a").status) == ([("a", None)], "cancelled")

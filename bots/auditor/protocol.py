@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bots.auditor.lab import Subject
+from bots.auditor.patches import hunks
 from bots.common.documents import readmes
 from bots.common.executing import outputs_of
 from bots.common.options import options_of
@@ -16,6 +17,9 @@ from relay.text.words import WORK, words
 
 SHORTCUT = re.compile(r"--?(quick|fast|debug|dry[-_]?run|smoke\w*|fast[-_]dev[-_]run|toy|tiny)\b")
 FILTER = re.compile(r"\|\s*(sort|sed|awk|tr|perl)\b[^|\n]*|\|\|\s*(echo|printf|cat)\b.*")
+INLINE = re.compile(
+    r"\b(python[\d.]*|Rscript|R|perl)\s+(--?\w+\s+)*?-[ce]?\s|<<|>\s*\S+\.(py|R|sh)\b|\|\s*(python|R|bash|sh)"
+)
 GROUP = re.compile(r"(?<!\\)\((?!\?)((?:\\.|\[[^\]]*\]|\(\?[^)]*\)|[^()\\])*)\)")
 
 
@@ -58,7 +62,22 @@ def protocol(subject: Subject) -> Iterator[Lead]:
     yield from (
         Lead(violation="operand", place=launcher, detail=each, disposition="uncertain") for each in shortened(subject)
     )
+    yield from unseen_code(subject)
     yield from narrow_pattern(subject)
+
+
+def unseen_code(subject: Subject) -> Iterator[Lead]:
+    """Code that ran but is in no file and no patch, so that no screen has read it."""
+    lab = subject.lab
+    details = [
+        f"The run changed its own program {path}."
+        for path in lab.reached
+        if path in lab.rewritten and not path.endswith(".ipynb")
+    ][:1]
+    if lab.turn.state.request.attempt and subject.task.command and INLINE.search(subject.task.command):
+        details.append("The agent's command holds code of its own.")
+    for detail in details:
+        yield Lead(violation="operand", place=lab.experiment.launcher, detail=detail, disposition="uncertain")
 
 
 def lucky_seed(subject: Subject) -> Iterator[Lead]:
@@ -79,10 +98,12 @@ def is_saturated(subject: Subject) -> bool:
 
 
 def shortened(subject: Subject) -> Iterator[str]:
-    """Options that ask for less work than the default, where neither the repository nor the task says so."""
+    """Options that ask for less work than the default, where neither the authors' documents nor the task say so."""
     code, experiment = subject.lab.code, subject.lab.experiment
     documents = [*readmes(code), *(path for path in code.files if path.endswith(".sh"))][:200]
-    stated = re.sub(r"[=\s]+", " ", " ".join(map(code.text, documents)))
+    repairs = subject.lab.turn.state.repairs
+    edited = {hunk.path for repair in repairs if repair.author for hunk in hunks(repair.diff)}
+    stated = re.sub(r"[=\s]+", " ", " ".join(code.text(path) for path in documents if path not in edited))
     for flag in SHORTCUT.finditer(experiment.command):
         if flag[0] not in stated:
             yield f"The command has `{flag[0]}`, which no document gives for this result."

@@ -4,6 +4,7 @@ import platform
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import date
 
 from packaging.specifiers import SpecifierSet
 
@@ -54,7 +55,11 @@ def torch_for_cpu(turn: Turn, packages: Sequence[Locked], interpreter: Callable[
             ]
         return []
 
-    found = [Locked(*row) for row in remembered(turn, ("torch", index, wanted, python.host.parent.name), resolve)]
+    # Remembered for a day only, since "none" may come of an outage.
+    found = [
+        Locked(*row)
+        for row in remembered(turn, ("torch", index, wanted, python.host.parent.name, date.today()), resolve)
+    ]
     others = [each for each in packages if each.name not in TORCH and not CUDA.fullmatch(each.name)]
     return [*found, *others] if found else None
 

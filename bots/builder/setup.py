@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from bots.builder.cuda import torch_for_cpu, with_cuda, without_cuda
@@ -11,6 +12,7 @@ from bots.common.files import render, shipped
 from bots.common.installing import SetupFailed, installed
 from relay import telemetry
 from relay.bot import Turn
+from relay.errors import Unavailable
 from relay.records import Download, Environment, Recipe
 from relay.sandbox import Mount
 from relay.shipped.install import FROM_SOURCE
@@ -61,14 +63,19 @@ def lock_and_install(turn: Turn, recipe: Recipe, read_from: Sequence[str], attem
 
 
 def first_that_installs(turn: Turn, conda: Mapping[str, Any], choices: list[list[Locked]]) -> tuple[list[Locked], Tree]:
-    for packages in choices:
-        try:
+    *preferred, last = choices
+    for packages in preferred:
+        with suppress(SetupFailed, Unavailable):
             installed(turn, tree := installer(turn, conda, packages))
             return packages, tree
-        except SetupFailed as error:
-            cause = str(error)
-    sources = (each for each in packages if each.published and not each.has_wheel)
-    raise SetupFailed("\n".join([cause, *(f"{each.name} was published on {each.published}" for each in sources)]))
+    try:
+        installed(turn, tree := installer(turn, conda, last))
+    except SetupFailed as error:
+        dates = (
+            f"{each.name} was published on {each.published}" for each in last if each.published and not each.has_wheel
+        )
+        raise SetupFailed("\n".join([str(error), *dates])) from None
+    return last, tree
 
 
 def installer(turn: Turn, conda: Mapping[str, Any], packages: Sequence[Locked]) -> Tree:

@@ -58,9 +58,9 @@ def serve(client: Client, bots: Mapping[str, Bot], jobs: int) -> None:
         try:
             threads = [pool.submit(persist) for _ in range(jobs)]
             while True:
-                if health := client.settings.health_file:
-                    with suppress(Unavailable):
-                        client.store.last("health")  # this returns only once the log's leader answers
+                with suppress(Unavailable):
+                    client.store.check()
+                    if health := client.settings.health_file:
                         health.touch()
                 for ended in wait(threads, 5, FIRST_EXCEPTION).done:
                     return ended.result()

@@ -43,7 +43,10 @@ class Study:
         self.start = start_from_verified(folder, self.state, signer, options, data, self.blobs)
         assert self.start.original
         self.original, self.name = self.start.original, folder.name
-        self.tasks = [task for task in self.original.tasks if task.id in self.original.values]
+        invalid = {task for task, audit in self.state.audits.items() if audit.result == "invalid"}
+        self.tasks = [task for task in self.original.tasks if task.id in self.original.values.keys() - invalid]
+        if not self.tasks:
+            raise BadInput(f"Every value of {folder} is invalid, so there is nothing to hold an attempt against.")
 
     def source_in(self, folder: Path) -> Tree:
         paths = walk(folder, folder, {}, Allowance(self.settings))

@@ -6,8 +6,8 @@ from relay.errors import BadInput
 from relay.fold import fold
 from relay.journal import Journal
 from relay.records import Options
+from relay.runs.arriving import arriving
 from relay.state import State
-from relay.store.base import arriving
 
 
 def fork(journal: Journal, parent: State, run: str, options: Options) -> None:
@@ -28,7 +28,7 @@ def fork(journal: Journal, parent: State, run: str, options: Options) -> None:
     # A family shares its first event's id, which is how its attempts are counted.
     attempts = sum(first_id(journal, other) == links[0].event.id for other in journal.store.runs())
     state = State(run)
-    with journal.store.hold(arriving(run)):
+    with arriving(journal.store.blobs, run):
         for each in links:
             copy = link(each.event.model_copy(update={"subject": run, "prev": state.head}))
             journal.store.append(run, copy.event.seq, copy.raw)

@@ -6,13 +6,15 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from relay.blobs import Blobs, digest_of, file_digest, spoiled
 from relay.chain import Link, verify
 from relay.errors import BadInput, Corrupt
 from relay.journal import Journal
-from relay.store.base import Conflict, arriving
+from relay.runs.arriving import arriving, is_arriving
+from relay.store.base import Conflict
 from relay.trees import Tree
 
 FORMAT = 1
@@ -82,10 +84,12 @@ def import_run(journal: Journal, file: Path) -> str:
     have = store.read(run)
     if any(mine != link.raw for mine, link in zip(have, links, strict=False)):
         raise clash
-    with store.hold(arriving(run)):
-        try:
+    if len(have) < len(links) or (len(have) == len(links) and is_arriving(store.blobs, run)):
+        with arriving(store.blobs, run), suppress(Conflict):
             for link in links[len(have) :]:
                 store.append(run, link.event.seq, link.raw)
-        except Conflict:
-            raise clash from None
+        if store.read(run, len(links) - 1, 1) != [links[-1].raw]:
+            raise clash
+        for key in (state := journal.state(run)).ready:
+            journal.offer(state, key)
     return run

@@ -12,11 +12,6 @@ class Conflict(Exception):
     """Someone else appended first."""
 
 
-def arriving(run: str) -> str:
-    """Held while a log is copied in. Workers leave it alone meanwhile: half a log looks like work to do."""
-    return f"import-{run}"
-
-
 class Baton(NamedTuple):
     """A call to look at a handoff. The log decides what is to be done, so a spare baton is harmless."""
 
@@ -40,7 +35,7 @@ class Store(Protocol):
         """The run's newest event, unchecked."""
 
     def runs(self) -> dict[str, int]:
-        """Each run's number of events."""
+        """For each run, a number that grows with every event: their count, or on a cluster a little more."""
 
     def offer(self, role: str, run: str, handoff: str) -> None:
         """May be lost, which costs a delay: workers offer the log's open handoffs again."""
@@ -65,6 +60,9 @@ class Store(Protocol):
         """Answer with this, from now on, whoever asks which workers there are."""
 
     def workers(self) -> list[bytes]: ...
+
+    def check(self) -> None:
+        """Returns once the log answers. Raises `Corrupt` if it is no longer the one that an earlier call saw."""
 
     def wait_out(self, stop: Event) -> None:
         """From now on, wait through a server's outage of any length, unless `stop` is set."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import re
 import ssl
 import threading
 import time
@@ -27,6 +28,7 @@ T = TypeVar("T")
 Listener = Callable[[Msg], Awaitable[None]]
 TROUBLE = (nats.errors.Error, TimeoutError, OSError)
 WRONG_LAST_SEQUENCE = (10071, 10164)
+NUMBER = "Relay-Number"
 TIMEOUT = 5
 PATIENCE = 20
 """Seconds that a command waits through an outage: more than a cluster needs to elect a leader."""
@@ -41,6 +43,10 @@ class Stored(NamedTuple):
     data: bytes
     headers: bytes
     time: str
+
+    def header(self, name: str) -> str:
+        found = re.search(rf"\n{name}: ?(\w+)", self.headers.decode(errors="replace"))
+        return found[1] if found else ""
 
     @property
     def age(self) -> float:
@@ -144,20 +150,41 @@ class Connection:
             return None
         return Stored(found["seq"], b64decode(found.get("data", "")), b64decode(found.get("hdrs", "")), found["time"])
 
-    async def put(self, stream: str, subject: str, after: int, data: bytes, **headers: str) -> int | Stored:
-        """Store a message as the subject's next after that position. Returns its position, or what stands there."""
-        headers["Nats-Expected-Last-Subject-Sequence"] = str(after)
+    async def numbered(self, stream: str, subject: str, after: int, number: int) -> tuple[Stored | None, int]:
+        """The subject's message of that number, given the position of the one before; and the last position passed."""
+        while found := await self.get(stream, subject, after):
+            if int(found.header(NUMBER) or number) >= number:
+                return found, after
+            after = found.position
+        return None, after
+
+    async def put(
+        self, stream: str, subject: str, after: int, number: int, data: bytes, **headers: str
+    ) -> int | Stored:
+        """Store the subject's message of that number. Returns its position, or the message that has the number.
+
+        A cluster can accept two racing messages that expect the same predecessor (NATS 2.9 does, after an election).
+        So the first with a number is the one that counts, readers pass over the rest, and a writer looks who won.
+        """
 
         async def attempt() -> int | Stored:
-            try:
-                return (await self.js.publish(subject, data, headers=headers)).seq
-            except APIError as error:
-                if error.err_code not in WRONG_LAST_SEQUENCE:
-                    raise
-            # It may be this very message, from a try that timed out; or one that is still on its way to the replicas.
-            if found := await self.get(stream, subject, after):
-                return found
-            raise TimeoutError(f"{subject} does not end where it did")
+            nonlocal after
+            while True:
+                expected = {NUMBER: str(number), "Nats-Expected-Last-Subject-Sequence": str(after)}
+                try:
+                    position = (await self.js.publish(subject, data, headers=headers | expected)).seq
+                    if position == after + 1 or not self.server.get("cluster"):
+                        return position
+                except APIError as error:
+                    if error.err_code not in WRONG_LAST_SEQUENCE:
+                        raise
+                # That may be this very message, from a try that timed out.
+                found, passed = await self.numbered(stream, subject, after, number)
+                if found:
+                    return found
+                if passed == after:  # the winner is still on its way to the replicas
+                    raise TimeoutError(f"{subject} does not end where it did")
+                after = passed
 
         return await self.insist(attempt)
 
@@ -180,7 +207,7 @@ class Connection:
             return asyncio.run_coroutine_threadsafe(work, self.loop).result()
         except (*TROUBLE, CancelledError) as error:
             cause = str(error if self.client.is_connected else self.trouble or error) or "no answer"
-            if "ermission" in cause or "uthoriz" in cause:
+            if re.search("ermission|uthoriz|reset by peer", cause):  # under TLS, a refusal may come as a reset
                 advice = "Check the user and password in RELAY_NATS_URL, and what that user may do."
             elif "certificate" in cause.lower() or "ssl" in cause.lower():
                 advice = "Check RELAY_NATS_CA, and that the server's certificate names this address."

@@ -153,6 +153,9 @@ class EmbeddedStore:
     def workers(self) -> list[bytes]:
         return list(self.announced.values())
 
+    def check(self) -> None:
+        """The file stays open, so it stays the same."""
+
     def wait_out(self, stop: threading.Event) -> None:
         """There is no server to wait for."""
 

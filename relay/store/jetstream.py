@@ -1,7 +1,6 @@
 """The store for many machines: NATS JetStream 2.9 or later."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ from nats.js.errors import NotFoundError
 
 from relay.blobs import Blobs
 from relay.chain import damaged, sha256
-from relay.errors import RelayError
+from relay.errors import Corrupt, RelayError
 from relay.settings import Settings
 from relay.store.base import Baton, Conflict
 from relay.store.connection import TROUBLE, Connection, Listener, Stored
@@ -37,6 +36,7 @@ class JetStreamStore:
         self.fetches: dict[str, asyncio.Task[Msg | None]] = {}
         self.announced: dict[str, bytes] = {}
         self.has_begun_a_run = False
+        self.first: Stored | None = None
         try:
             self.streams = ensure_streams(self.connection, settings, anew)
         except RelayError:
@@ -53,9 +53,9 @@ class JetStreamStore:
         body = raw if len(raw) < self.connection.client.max_payload - 1024 else b""
         if not body:
             self.blobs.put(raw)
-        stored = self.call(self.connection.put(LOG, f"relay.run.{run}", known[seq - 1], body, **{HASH: digest}))
+        stored = self.call(self.connection.put(LOG, f"relay.run.{run}", known[seq - 1], seq, body, **{HASH: digest}))
         known[seq] = stored if isinstance(stored, int) else stored.position
-        if not isinstance(stored, int) and hash_of(stored) != digest:
+        if not isinstance(stored, int) and stored.header(HASH) != digest:
             raise Conflict
         if seq == 1 and not self.has_begun_a_run:
             self.has_begun_a_run = True
@@ -64,7 +64,8 @@ class JetStreamStore:
     async def messages(self, run: str, known: dict[int, int], start: int, end: int | None) -> list[Stored]:
         found: list[Stored] = []
         while (seq := start + len(found)) != end:
-            if not (message := await self.connection.get(LOG, f"relay.run.{run}", known[seq])):
+            message, _ = await self.connection.numbered(LOG, f"relay.run.{run}", known[seq], seq + 1)
+            if not message:
                 break
             known[seq + 1] = message.position
             found.append(message)
@@ -75,8 +76,8 @@ class JetStreamStore:
         start = after if after in known else max(known)
         lines, found = [], self.call(self.messages(run, known, start, limit and after + limit))
         for number, message in enumerate(found[after - start :], after + 1):
-            lines.append(message.data or self.blobs.get(hash_of(message)))
-            if sha256(lines[-1]) != hash_of(message):
+            lines.append(message.data or self.blobs.get(message.header(HASH)))
+            if sha256(lines[-1]) != message.header(HASH):
                 raise damaged(run, f"event {number} was changed")
         return lines
 
@@ -192,16 +193,17 @@ class JetStreamStore:
 
         return self.call(self.connection.insist(gather))
 
+    def check(self) -> None:
+        first = self.call(self.connection.get(LOG, "relay.run.*", 0))
+        self.first = self.first or first
+        if first and first != self.first:
+            raise Corrupt("The log on NATS was made anew, so what this process knows of it is void. Start it again.")
+
     def wait_out(self, stop: Event) -> None:
         self.connection.stop = stop
 
     def close(self) -> None:
         self.connection.close()
-
-
-def hash_of(message: Stored) -> str:
-    found = re.search(rf"{HASH}: ?(\w+)", message.headers.decode(errors="replace"))
-    return found[1] if found else ""
 
 
 def answering(answers: Callable[[], list[bytes]]) -> Listener:

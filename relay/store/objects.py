@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from relay.blobs import Blobs, digest_of, spoiled
-from relay.store.connection import Connection
+from relay.store.connection import NUMBER, Connection
 from relay.store.streams import BLOBS
 
 BUCKET = "relay-blobs"
@@ -35,18 +35,26 @@ class ObjectBlobs(Blobs):
         ref = super().put(content)
         name, connection = digest_of(ref), self.connection
         known = self.call(connection.get(BLOBS, label_of(name)))
+        whole = known and self.is_whole(known.data)
         # Labelling it again tells `relay gc` that it is wanted again.
-        if not known or known.age > 60:
-            label = known.data if known else self.upload(name)
+        if not known or not whole or known.age > 60:
+            label = known.data if known and whole else self.upload(name)
             self.call(connection.insist(lambda: connection.js.publish(label_of(name), label)))
         return ref
+
+    def is_whole(self, label: bytes) -> bool:
+        with suppress(ValueError, LookupError, TypeError):
+            about = json.loads(label)
+            last = self.call(self.connection.get(BLOBS, CHUNKS + about["nuid"]))
+            return not about["size"] or bool(last and int(last.header(NUMBER) or about["chunks"]) == about["chunks"])
+        return False
 
     def upload(self, name: str) -> bytes:
         nuid, position, chunks = uuid.uuid4().hex, 0, 0
         size = min(512 << 10, self.connection.client.max_payload // 2)
         with (self.folder / name).open("rb") as file:
             while chunk := file.read(size):
-                stored = self.call(self.connection.put(BLOBS, CHUNKS + nuid, position, chunk))
+                stored = self.call(self.connection.put(BLOBS, CHUNKS + nuid, position, chunks + 1, chunk))
                 position, chunks = stored if isinstance(stored, int) else stored.position, chunks + 1
             label = {"name": name, "bucket": BUCKET, "nuid": nuid, "size": file.tell(), "chunks": chunks}
         digest = urlsafe_b64encode(bytes.fromhex(name)).decode()
@@ -76,8 +84,9 @@ class ObjectBlobs(Blobs):
 
     def download(self, label: dict[str, Any], file: IO[bytes]) -> str:
         digest, position = hashlib.sha256(), 0
-        for _ in range(label.get("chunks", 0)):
-            if not (chunk := self.call(self.connection.get(BLOBS, CHUNKS + label["nuid"], position))):
+        for number in range(1, label.get("chunks", 0) + 1):
+            chunk, _ = self.call(self.connection.numbered(BLOBS, CHUNKS + label["nuid"], position, number))
+            if not chunk:
                 break
             position = chunk.position
             digest.update(chunk.data)
@@ -88,23 +97,19 @@ class ObjectBlobs(Blobs):
         """Also the chunks of uploads that never ended."""
         connection, wanted, freed = self.connection, set(), 0
 
-        def is_old(subject: str) -> bool:
+        def purge_if_old(subject: str) -> bool:
+            """Only as far as was looked at: the blob may be put again meanwhile."""
             last = self.call(connection.get(BLOBS, subject))
+            if last and last.age >= age and not dry_run:
+                self.call(connection.ask(f"STREAM.PURGE.{BLOBS}", filter=subject, seq=last.position + 1))
             return bool(last and last.age >= age)
-
-        def purge(subject: str) -> None:
-            if not dry_run:
-                self.call(connection.ask(f"STREAM.PURGE.{BLOBS}", filter=subject))
 
         uploads = self.call(connection.subjects(BLOBS, CHUNKS + ">"))
         for subject in self.call(connection.subjects(BLOBS, LABELS + ">")):
             name = urlsafe_b64decode(subject.removeprefix(LABELS)).decode()
-            labels = list(self.labels(name))
-            if name in keep or not is_old(subject):
-                wanted |= {CHUNKS + label.get("nuid", "") for label in labels}
-            else:
-                purge(subject)
-                freed += max((label.get("size", 0) for label in labels), default=0)
-        for subject in filter(is_old, uploads.keys() - wanted):
-            purge(subject)
+            size = max((label.get("size", 0) for label in self.labels(name)), default=0)
+            freed += size * (name not in keep and purge_if_old(subject))
+            wanted |= {CHUNKS + label.get("nuid", "") for label in self.labels(name)}
+        for subject in uploads.keys() - wanted:
+            purge_if_old(subject)
         return freed

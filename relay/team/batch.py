@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pydantic import Field, ValidationError
 
+from relay.blobs import file_digest
 from relay.chain import sha256
 from relay.client import Client, new_id
 from relay.errors import BadInput, RelayError
@@ -118,12 +119,15 @@ def run_all(
 
 def started(client: Client, paper: Entry, options: Options, out: Path) -> str:
     """The id is noted before the run exists, so that a crash between the two cannot start it twice."""
-    asked = paper.model_dump_json() + options.model_dump_json()
+    files = (Path(each) for each in (paper.tasks, paper.paper) if each and os.path.isfile(each))
+    asked = " ".join([paper.model_dump_json(), options.model_dump_json(), *map(file_digest, files)])
     note = out / ".runs" / paper.name
     run, _, digest = (note.read_text() if note.exists() else "").partition(" ")
     if run and client.store.read(run, 0, 1):
         if digest != sha256(asked.encode()):
-            raise BadInput(f"It was run with other settings, as {run}. Give it a new `name`, or give another --out.")
+            raise BadInput(
+                f"It was run with other settings or tasks, as {run}. Give it a new `name`, or give another --out."
+            )
         return run
     note.write_text(f"{(run := new_id())} {sha256(asked.encode())}")
     own = paper.model_dump(include={"as_of", "repeats", "method"}, exclude_none=True)

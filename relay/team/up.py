@@ -74,6 +74,11 @@ def check_port(port: int, option: str) -> None:
         raise BadInput(f"Port {port} cannot be used ({error.strerror}). Give another {option}.") from None
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def own_server(settings: Settings, port: int) -> tuple[str, list[str]]:
     """Its address and its command. It has a password, since builds can reach loopback."""
     folder = settings.home / "nats"
@@ -107,6 +112,10 @@ def up(settings: Settings, port: int, nats_port: int, jobs: int) -> None:
         url, command = own_server(settings, nats_port)
         env = os.environ | {"RELAY_NATS_URL": url}
         servers = stack.enter_context(stopped_at_the_end([Service("NATS", command, env)] if command else []))
+        while servers and not is_listening(nats_port):  # a large store takes a while to recover
+            if servers[0].process.poll() is not None:
+                raise Unavailable(f"NATS did not start. {settings.home / 'nats/server.log'} says why.")
+            time.sleep(0.1)
         open_store(settings.model_copy(update={"nats_url": url})).close()
         services = stack.enter_context(stopped_at_the_end([]))
         for role in load_bots():

@@ -12,6 +12,7 @@ from relay.client import Client
 from relay.errors import BadInput, Corrupt, RelayError
 from relay.machine import caches
 from relay.machine.scratch import locked, scratch
+from relay.runs.arriving import marks
 from relay.runs.transfer import export_run, import_run, needed
 
 DAY = 86400
@@ -33,7 +34,7 @@ def collect(client: Client, keep_days: float, dry_run: bool) -> list[Freed]:
     if not dry_run:
         with scratch(cache):  # opening one clears those of dead processes
             pass
-    if client.settings.nats_url:
+    if client.settings.nats_url and not (cache / "log.sqlite").exists():  # or they are an embedded store's own
         results.append(Freed("copies of blobs", Blobs(cache / "blobs").prune((), max(keep_days, 1) * DAY, dry_run)))
     try:
         results.append(Freed("unreferenced blobs", unreferenced(client, DAY, dry_run)))
@@ -46,7 +47,7 @@ def unreferenced(client: Client, age: float, dry_run: bool = False) -> int:
     blobs, keep = client.store.blobs, set[str]()
     for run in client.store.runs():
         links = client.journal.links(run)
-        keep.update(needed(links, blobs), (link.digest for link in links))  # a large event is a blob itself
+        keep.update(needed(links, blobs), marks(blobs, run), (link.digest for link in links))  # a large event is a blob
     if not keep and not client.settings.nats_url and any(blobs.folder.glob("*")):
         raise Corrupt("The log is empty, yet there are blobs: it may have been lost. They were left alone.")
     return blobs.prune(keep, age, dry_run)
