@@ -23,7 +23,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 schemas: .venv/installed
-	$(BIN)/python -m relay.schemas schemas
+	DESCRIBE_RECORDS=1 $(BIN)/python -m relay.schemas schemas
 
 system-packages:
 	@sh ops/system-packages.sh

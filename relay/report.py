@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import ConfigDict
+
 from relay import verdict
 from relay.events import USER
 from relay.records import Call, Execution, Lead, Record, Task
@@ -14,6 +16,8 @@ Verdict = Literal["reproduced", "inconclusive", "mismatch", "blocked", "limited"
 
 
 class TaskReport(Record):
+    model_config = ConfigDict(use_attribute_docstrings=True)  # for the API and for agents
+
     id: str
     metric: str
     unit: str | None
@@ -63,6 +67,8 @@ class Pooled(Record):
 
 
 class Report(Record):
+    model_config = TaskReport.model_config
+
     run: str
     status: Literal["running", "waiting", "finished", "cancelled"]
     source: str

@@ -1,4 +1,4 @@
-"""Generates `schemas/`, the wire contract for bots in any language: `python -m relay.schemas FOLDER`."""
+"""Generates `schemas/`, the wire contract for bots in any language: `make schemas`."""
 
 import json
 import sys

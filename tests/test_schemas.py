@@ -1,9 +1,12 @@
-from helpers import ROOT
+import os
+import subprocess
+import sys
 
-from relay.schemas import generate
+from helpers import ROOT, contents
 
 
-def test_the_schemas_are_those_of_the_models():
-    folder = ROOT / "schemas"
-    stored = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*.json")}
-    assert stored == generate(), "run `make schemas`"
+def test_the_published_schemas_are_those_of_the_models(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "relay.schemas", tmp_path], env=os.environ | {"DESCRIBE_RECORDS": "1"}, check=True
+    )
+    assert contents(tmp_path) == contents(ROOT / "schemas"), "run `make schemas`"

@@ -1,5 +1,6 @@
 """The `relay` command. Heavy modules are imported inside the commands, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -21,6 +22,7 @@ def application() -> "Typer":
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports and folds make many objects, and hardly any garbage
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         application()()

@@ -1,5 +1,6 @@
 """What all records share."""
 
+import os
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,5 +14,9 @@ Ending = Literal["exited", "timeout", "memory", "output", "processes"]
 SandboxKind = Literal["auto", "bubblewrap", "docker", "none"]
 
 
+DESCRIBED = "DESCRIBE_RECORDS" in os.environ
+"""Only `make schemas` needs the fields' docstrings, and reading them is a fifth of a command's start."""
+
+
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=DESCRIBED, allow_inf_nan=False, defer_build=True)

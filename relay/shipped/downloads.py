@@ -152,11 +152,8 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def proxy(listing: Path, folder: Path, env: dict[str, str]) -> Iterator[dict[str, str]]:
-    """The environment in which programs use the proxy, if there is need of one."""
+    """The environment in which programs use the proxy."""
     record = os.environ.get("RECORD_DOWNLOADS")
-    if not record and not listing.exists():
-        yield env
-        return
     known = {} if record else json.loads(listing.read_text("utf-8"))
     with (
         tempfile.TemporaryDirectory() as keys,

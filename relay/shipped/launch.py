@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from . import collect, downloads
+from . import collect
 
 NO_VALUE = 97
 """The exit status when the command succeeded but a value was not found."""
@@ -115,11 +115,15 @@ def main(name: str, repetition: str = "0", *extra: str) -> int:
     if any((prefix / "lib").glob("libcudart.so*")):  # TensorFlow looks for it by name
         env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(prefix / "lib"), env.get("LD_LIBRARY_PATH")]))
     trials = [folder / f"trial{index}" for index in range(1 if smoke else plan["trials"])]
-    with downloads.proxy(ARTIFACT / "setup/downloads.json", fetched, env) as proxied:
+    with ExitStack() as stack:
+        if (ARTIFACT / "setup/downloads.json").exists() or env.get("RECORD_DOWNLOADS"):
+            from . import downloads  # slow to import, and seldom needed
+
+            env = stack.enter_context(downloads.proxy(ARTIFACT / "setup/downloads.json", fetched, env))
         for index, trial in enumerate(trials):
             working_copy(trial / "src", plan["cleared"])
             seed = 0 if smoke else int(repetition) * plan["trials"] + index
-            status = run(trial, {**proxied, "SEED": str(seed), "SRC": str(trial / "src")})
+            status = run(trial, {**env, "SEED": str(seed), "SRC": str(trial / "src")})
             if status:
                 print(f"{name} failed with status {status}. Its logs are in {trial}.", file=sys.stderr)
                 return 1 if status == NO_VALUE else status if status > 0 else 128 - status
