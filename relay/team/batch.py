@@ -9,6 +9,7 @@ from datetime import date
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
+from unicodedata import normalize
 
 from pydantic import Field, ValidationError
 
@@ -87,7 +88,10 @@ def paper_of(fields: dict[str, str], folder: Path) -> Entry:
         fields["as_of"] = date(*map(int, day.group(1, 2, 3))).isoformat()
     if "repeats" in fields:
         fields["repeats"] = whole(fields["repeats"])
-    name = re.sub(r"[^\w.-]+", "-", fields.get("name") or name_of(fields["source"])).strip(".-")[:60] or "paper"
+    name = (
+        re.sub(r"[^\w.-]+", "-", normalize("NFC", fields.get("name") or name_of(fields["source"]))).strip(".-")[:60]
+        or "paper"
+    )
     try:
         return Entry.model_validate(fields | {"name": name})
     except ValidationError as error:
