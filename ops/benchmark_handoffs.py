@@ -16,7 +16,6 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from datetime import date
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, TypedDict
@@ -26,10 +25,9 @@ from local import free_ports, interleaved, timed, until
 from relay import events as ev
 from relay.bot import Turn
 from relay.client import Client
-from relay.records import Source
+from relay.inputs.source import no_source
 from relay.settings import Settings
 from relay.team.up import own_server, syncs_always
-from relay.trees import Tree
 from relay.worker import Worker
 
 AT_ONCE, RUNS, STEPS, NOTE = 50, 200, [f"step{number}" for number in range(7)], "x" * 1024
@@ -56,7 +54,7 @@ def relay(settings: Settings) -> float:
                 ended[run].set()
 
     with until(lambda: Client(settings)) as client, ThreadPoolExecutor(THREADS) as pool:
-        source = Source(name="x", origin="x", tree=Tree(client.store.blobs).save(), dated=date.today(), dated_by="x")
+        source = no_source("x", client.store.blobs)
         start = ev.RunStarted(source=source, handoffs=(ev.Handoff(to=STEPS[0], step="go", note=NOTE),))
         worker = Telling(client.journal, dict.fromkeys(STEPS, bot), settings)
         worker.settled = client.store.runs()  # as in a worker that has been up for a while

@@ -12,22 +12,20 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from datetime import date
 from functools import partial
 from itertools import count
 from pathlib import Path
 
-from local import STUDY, Cluster, interleaved, study, timed
+from local import STUDY, Cluster, interleaved, study, timed, until
 
 from relay import events as ev
 from relay.bot import Turn
 from relay.chain import link
 from relay.client import Client
+from relay.inputs.source import no_source
 from relay.journal import Journal
-from relay.records import Options, Source
+from relay.records import Options
 from relay.settings import Settings
-from relay.store.base import Baton
-from relay.trees import Tree
 from relay.worker import Worker
 
 AGAIN = (ev.Handoff(to="runner", step="go", note="Once more."),)
@@ -40,12 +38,14 @@ def again(turn: Turn) -> ev.Outcome:
 
 def looping(client: Client, run: str, events: int) -> Callable[[], object]:
     """A run of about that many events, and a function that takes its next turn."""
-    source = Source(name="x", origin="x", tree=Tree(client.store.blobs).save(), dated=date.today(), dated_by="x")
+    source = no_source("x", client.store.blobs)
     client.journal.append(run, ev.USER, ev.RunStarted(source=source, handoffs=AGAIN))
     worker = Worker(client.journal, {"runner": again}, client.settings)
 
     def turn() -> None:
-        worker.handle(Baton(run, f"{client.journal.state(run).seq}.0"))
+        baton = until(lambda: client.store.take(["runner"], 1))
+        worker.handle(baton)
+        baton.done()
 
     for _ in range(events // 2):
         turn()
@@ -95,8 +95,9 @@ def turns(folder: Path) -> Iterator[str]:
                 if kind == "NATS":
                     settings = stack.enter_context(Cluster(folder / kind / name, 1)).init().settings()
                 client = stack.enter_context(Client(settings))
+                start = ev.RunStarted(source=no_source("x", client.store.blobs), handoffs=())
                 for number in range(runs):
-                    looping(client, f"other{number}", 0)
+                    client.journal.append(f"other{number}", ev.USER, start)
                 turn = looping(client, "run", events)
                 trials[name] = lambda turn=turn: sorted(timed(turn) for _ in range(21))[10]
             seconds = interleaved(trials, 7)

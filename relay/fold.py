@@ -1,7 +1,7 @@
 """The fold: a run's state is a pure function of its events."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -11,6 +11,7 @@ from relay.records import Block, Change, Question
 from relay.state import Open, State
 
 T = TypeVar("T")
+OUTCOMES = frozenset(ev.Outcome.__subclasses__())
 AMEND = ev.Handoff(to="intake", step="amend", note="Pass on what was brought to the run.")
 FIXED = {"id", "metric", "unit", "dataset", "where", "seeds", "statistic"}
 """What a task measures."""
@@ -43,18 +44,18 @@ def step(state: State, link: Link) -> State:
         raise Rejected(f"its data is no {event.type} ({error.errors()[0]['msg']})") from None
     if data.owner not in (None, event.source):
         raise Rejected(f"only the {data.owner} may append {event.type}")
+    # Nearly all events are claims and outcomes, and each test of a model's class that fails is slow.
+    if type(data) is ev.TurnClaimed:
+        return claimed(state, link, data)
+    if kind in OUTCOMES:
+        return ended(state, link, held(state, event, turn), cast(ev.Outcome, data))
     if isinstance(data, ev.ChatPosted):
         posted = state.threads.get(data.thread.root, (None, {}))[1] | {data.key: data.message}
-        return state.but(
-            seq=event.seq, head=link.digest, threads=state.threads | {data.thread.root: (data.thread, posted)}
-        )
+        threads = state.threads | {data.thread.root: (data.thread, posted)}
+        return state.but(seq=event.seq, head=link.digest, threads=threads)
     revision, state = state.revision, state.but(seq=event.seq, head=link.digest, revision=event.seq)
 
     match data:
-        case ev.TurnClaimed():
-            return claimed(state, event, data)
-        case ev.Outcome():
-            pass
         case ev.RunStarted():
             if event.seq != 1:
                 raise Rejected("the run has started already")
@@ -72,31 +73,42 @@ def step(state: State, link: Link) -> State:
                 raise Rejected(f"the run is {state.status}")
             return state.but(cancelled=True, open={}, claims={})
 
-    if turn is None or state.open[turn].handoff.to != event.source:
-        raise Rejected("its author does not hold the turn")
-    if isinstance(data, ev.TurnReleased):
-        held = state.open[turn]
-        errors = (*held.errors, data.reason) if data.traceback else held.errors
-        return state.but(
-            open=state.open | {turn: replace(held, claim=None, errors=errors)}, claims=without(state.claims, held.claim)
-        )
+    turn = held(state, event, turn)
     if isinstance(data, ev.ModelCalled):
         return state.but(calls=(*state.calls, data.call))
     if isinstance(data, ev.Probed):
         return state.but(probes=(*state.probes, data.execution))
-    assert isinstance(data, ev.Outcome)
-    served = state.open[turn].handoff.step == "write"  # the turn that takes up the oldest request
-    state = changed(state, data)
-    after = state.but(
+    assert isinstance(data, ev.TurnReleased)
+    errors = state.open[turn].errors + (data.reason,) * bool(data.traceback)
+    free = replace(state.open[turn], claim=None, errors=errors)
+    return state.but(open=state.open | {turn: free}, claims=without(state.claims, event.cause))
+
+
+def held(state: State, event: ev.Event, turn: str | None) -> str:
+    if turn is None or state.open[turn].handoff.to != event.source:
+        raise Rejected("its author does not hold the turn")
+    return turn
+
+
+def ended(state: State, link: Link, turn: str, data: ev.Outcome) -> State:
+    event, served = link.event, state.open[turn].handoff.step == "write"  # the turn that takes up the oldest request
+    state = state.but(
+        seq=event.seq,
+        head=link.digest,
+        revision=event.seq,
         open=without(state.open, turn) | opened(event, data.handoffs),
         claims=without(state.claims, event.cause),
-        blocks={block.task: block for block in data.blocks} | state.blocks if data.blocks else state.blocks,
-        questions=asked(state, data.blocks) if data.blocks else state.questions,
-        ambiguities=state.ambiguities + data.ambiguities,
-        requests=state.requests[served:] + data.requests,
-        outages=(*state.outages, data.outage) if data.outage else state.outages,
     )
-    return woken(after, event)
+    state = state if type(data) is ev.TurnPassed else changed(state, data)
+    if data.blocks or data.ambiguities or data.requests or data.outage or served:
+        state = state.but(
+            blocks={block.task: block for block in data.blocks} | state.blocks,
+            questions=asked(state, data.blocks),
+            ambiguities=state.ambiguities + data.ambiguities,
+            requests=state.requests[served:] + data.requests,
+            outages=(*state.outages, data.outage) if data.outage else state.outages,
+        )
+    return woken(state, event)
 
 
 def started(state: State, data: ev.RunStarted) -> State:
@@ -155,15 +167,21 @@ def opened(event: ev.Event, handoffs: tuple[ev.Handoff, ...]) -> dict[str, Open]
     return {f"{event.seq}.{index}": Open(handoff) for index, handoff in enumerate(handoffs)}
 
 
-def claimed(state: State, event: ev.Event, data: ev.TurnClaimed) -> State:
-    key = event.cause or ""
+def claimed(state: State, link: Link, data: ev.TurnClaimed) -> State:
+    event, key = link.event, link.event.cause or ""
     turn = state.if_ready(key)
     if turn is None or turn.handoff.to != event.source:
         raise Rejected(f"no handoff {key} is ready for the {event.source}")
     if turn.claim != data.replaces:
         raise Rejected("another worker claimed the turn first")
-    held = Open(turn.handoff, event.id, turn.errors, turn.deaths + bool(turn.claim))
-    return state.but(open=state.open | {key: held}, claims=without(state.claims, turn.claim) | {event.id: key})
+    taken = Open(turn.handoff, event.id, turn.errors, turn.deaths + bool(turn.claim))
+    return state.but(
+        seq=event.seq,
+        head=link.digest,
+        revision=event.seq,
+        open=state.open | {key: taken},
+        claims=without(state.claims, turn.claim) | {event.id: key},
+    )
 
 
 def without(entries: dict[str, T], key: str | None) -> dict[str, T]:
@@ -175,8 +193,6 @@ def without(entries: dict[str, T], key: str | None) -> dict[str, T]:
 def changed(state: State, data: ev.Outcome) -> State:
     """The change that an outcome makes to its owner's component."""
     match data:
-        case ev.TurnPassed():
-            pass
         case ev.TasksFrozen():
             if state.published or any(run.purpose == "scored" for run in state.executions):
                 raise Rejected("the tasks are frozen")

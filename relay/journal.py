@@ -1,10 +1,10 @@
 """Reads and appends events, checking the chain on every read and the rules before every write."""
 
-import uuid
 from collections import OrderedDict
 from datetime import UTC, datetime
 from functools import reduce
 from itertools import count, takewhile
+from random import Random
 from threading import Lock
 
 from relay import telemetry
@@ -16,6 +16,12 @@ from relay.state import State
 from relay.store.base import Conflict, Store
 
 REMEMBERED = 256
+IDS = Random()
+
+
+def new_event_id() -> str:
+    """Unique, but no secret. Asking the system for each would let another thread in."""
+    return f"{IDS.getrandbits(128):032x}"
 
 
 class Journal:
@@ -38,7 +44,7 @@ class Journal:
 
     def state(self, run: str) -> State:
         known = self.folded.get(run) or State(run)
-        return self.remember(reduce(fold, self.links(run, known.seq, known.head), known))
+        return self.remember(reduce(fold, verify(run, self.store.read(run, known.seq), known.seq, known.head), known))
 
     def state_at(self, run: str, at: int | None) -> State:
         links = self.links(run)
@@ -57,7 +63,7 @@ class Journal:
 
     def append(self, run: str, role: str, data: Payload, cause: str | None = None, id: str | None = None) -> State:
         """Append at the run's head and pass on the batons that this makes ready. Raises `Rejected`."""
-        id, fields = id or uuid.uuid4().hex, data.model_dump(mode="json")
+        id, fields = id or new_event_id(), data.model_dump(mode="json")
         # The state that was last seen is tried first. If it is stale, the store refuses.
         before, fresh = self.folded.get(run) or self.state(run), False
         while True:

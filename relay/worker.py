@@ -16,7 +16,7 @@ from relay import telemetry
 from relay.bot import Bot, Turn
 from relay.errors import DISK_FULL, Corrupt, Unavailable, is_disk_full
 from relay.fold import Rejected
-from relay.journal import Journal
+from relay.journal import Journal, new_event_id
 from relay.machine import hardware
 from relay.records import Record
 from relay.roles import BLIND, EXPERIMENTING
@@ -131,7 +131,7 @@ class Worker:
                     self.journal.offer(state, key)
 
     def handle(self, baton: Baton) -> None:
-        run, claim = baton.run, uuid.uuid4().hex
+        run, claim = baton.run, new_event_id()
         state = self.journal.folded.get(run)
         turn = state and state.if_ready(baton.handoff)
         if not state or not turn or turn.claim:

@@ -8,17 +8,18 @@ import ssl
 import threading
 import time
 from base64 import b64decode
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
-from nats.aio.subscription import Subscription
 from nats.js.errors import APIError, NotFoundError
 
 from relay.errors import BadInput, Unavailable
@@ -60,8 +61,10 @@ class Connection:
         self.trouble: Exception | None = None
         self.stop: threading.Event | None = None
         """While there is one, and it is not set, no outage is too long."""
-        self.listeners: dict[str, tuple[Listener, Subscription | None]] = {}
-        self.tasks: set[asyncio.Task[None]] = set()
+        self.listeners: dict[str, Listener] = {}
+        self.tasks: set[asyncio.Task[Any]] = set()
+        self.outbox: deque[tuple[Coroutine[Any, Any, Any], SimpleQueue[asyncio.Task[Any]] | None]] = deque()
+        self.woken = False
         self.closing = self.closed = False
         self.loop = asyncio.new_event_loop()
         threading.Thread(target=self.loop.run_forever, daemon=True, name="nats").start()
@@ -91,8 +94,8 @@ class Connection:
         # A wrong address must fail at once, but a server that was there is worth waiting for.
         client.options["max_reconnect_attempts"] = -1
         self.client, self.js = client, client.jetstream(timeout=TIMEOUT)
-        for subject, (listener, _) in list(self.listeners.items()):
-            await self.subscribe(subject, listener)
+        for subject, listener in list(self.listeners.items()):
+            await client.subscribe(subject, cb=listener)
 
     @property
     def server(self) -> dict[str, Any]:
@@ -100,12 +103,9 @@ class Connection:
         return self.client._server_info
 
     async def subscribe(self, subject: str, listener: Listener) -> None:
-        self.listeners[subject] = listener, None
-        self.listeners[subject] = listener, await self.client.subscribe(subject, cb=listener)
-
-    async def unsubscribe(self, subject: str) -> None:
-        if subscription := self.listeners.pop(subject, (None, None))[1]:
-            await subscription.unsubscribe()
+        if subject not in self.listeners:
+            self.listeners[subject] = listener
+            await self.client.subscribe(subject, cb=listener)
 
     async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """For what is safe to repeat. It fails only if the server refuses, or is away for too long."""
@@ -203,34 +203,48 @@ class Connection:
         if self.closed:
             work.close()
             raise Unavailable(f"The connection to NATS at {self.address} was closed.")
+        self.send(work, ended := SimpleQueue[asyncio.Task[T]]())
         try:
-            return asyncio.run_coroutine_threadsafe(work, self.loop).result()
-        except (*TROUBLE, CancelledError) as error:
-            cause = str(error if self.client.is_connected else self.trouble or error) or "no answer"
-            if re.search("ermission|uthoriz|reset by peer", cause):  # under TLS, a refusal may come as a reset
-                advice = "Check the user and password in RELAY_NATS_URL, and what that user may do."
-            elif "certificate" in cause.lower() or "ssl" in cause.lower():
-                advice = "Check RELAY_NATS_CA, and that the server's certificate names this address."
-            else:
-                advice = (
-                    "Check that it runs, with JetStream (`nats-server -js`) and free disk space, "
-                    "or unset RELAY_NATS_URL to work on this machine."
-                )
-            raise Unavailable(f"NATS at {self.address} cannot be used ({cause}). {advice}") from None
+            return ended.get().result()
+        except (*TROUBLE, asyncio.CancelledError) as error:
+            raise self.explained(error) from None
 
-    def send(self, message: Coroutine[Any, Any, None]) -> None:
-        """For messages whose loss costs only a delay. They leave in the order given, and nobody waits for them."""
+    def explained(self, error: BaseException) -> Unavailable:
+        cause = str(error if self.client.is_connected else self.trouble or error) or "no answer"
+        if re.search("ermission|uthoriz|reset by peer", cause):  # under TLS, a refusal may come as a reset
+            advice = "Check the user and password in RELAY_NATS_URL, and what that user may do."
+        elif "certificate" in cause.lower() or "ssl" in cause.lower():
+            advice = "Check RELAY_NATS_CA, and that the server's certificate names this address."
+        else:
+            advice = (
+                "Check that it runs, with JetStream (`nats-server -js`) and free disk space, "
+                "or unset RELAY_NATS_URL to work on this machine."
+            )
+        return Unavailable(f"NATS at {self.address} cannot be used ({cause}). {advice}")
 
-        def over(task: asyncio.Task[None]) -> None:
+    def send(self, work: Coroutine[Any, Any, T], ended: "SimpleQueue[asyncio.Task[T]] | None" = None) -> None:
+        """Without waiting, so alone it is for messages whose loss costs only a delay. They leave in the order given."""
+        if self.closed:
+            work.close()
+            return
+        self.outbox.append((work, ended))
+        if not self.woken:  # waking the loop costs more than most of the work
+            self.woken = True
+            self.loop.call_soon_threadsafe(self.begin)
+
+    def begin(self) -> None:
+        def over(ended: "SimpleQueue[asyncio.Task[Any]] | None", task: asyncio.Task[Any]) -> None:
             self.tasks.remove(task)
-            if not task.cancelled():
+            if ended:
+                ended.put(task)
+            elif not task.cancelled():
                 task.exception()
 
-        def begin() -> None:
-            self.tasks.add(task := self.loop.create_task(message))
-            task.add_done_callback(over)
-
-        message.close() if self.closed else self.loop.call_soon_threadsafe(begin)
+        self.woken = False
+        while self.outbox:
+            work, ended = self.outbox.popleft()
+            self.tasks.add(task := self.loop.create_task(work))
+            task.add_done_callback(partial(over, ended))
 
     def close(self) -> None:
         async def finish() -> None:

@@ -1,12 +1,14 @@
 """The store for one machine: SQLite for the log, a folder for blobs, file locks for signs of life."""
 
 import fcntl
+import os
 import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 from relay.blobs import Blobs
@@ -14,6 +16,7 @@ from relay.chain import damaged, sha256
 from relay.errors import DISK_FULL, Unavailable
 from relay.machine.scratch import locked
 from relay.store.base import Baton, Conflict
+from relay.store.inbox import Inbox
 
 # The chain cannot vouch for its own end, so `head` keeps that too.
 SCHEMA = """
@@ -23,6 +26,9 @@ CREATE TABLE IF NOT EXISTS event
   (run VARCHAR NOT NULL, seq INTEGER NOT NULL, raw BLOB NOT NULL, PRIMARY KEY (run, seq));
 CREATE TABLE IF NOT EXISTS head (run VARCHAR NOT NULL PRIMARY KEY, seq INTEGER NOT NULL, sha256 VARCHAR NOT NULL);
 """
+
+
+BATCH = 200
 
 
 @dataclass(eq=False)
@@ -39,8 +45,7 @@ class EmbeddedStore:
         self.file, self.locks = home / "log.sqlite", home / "locks"
         self.writing, self.reading, self.writes = threading.Lock(), threading.Lock(), list[Write]()
         # Batons live only in this process: after a crash, the log's open handoffs are offered again.
-        self.batons: list[tuple[str, Baton]] = []
-        self.arrival = threading.Condition()
+        self.inbox = Inbox()
         self.listeners: dict[str, Callable[[str], None]] = {}
         self.announced: dict[str, bytes] = {}
         with locked(self.locks / "schema"), self.using(self.writing):
@@ -64,10 +69,12 @@ class EmbeddedStore:
         try:
             with self.using(self.writing):
                 if mine.stored is None:
-                    batch = [each for each in self.writes.copy() if each.stored is None]
+                    batch = [each for each in self.writes.copy() if each.stored is None and each is not mine][
+                        :BATCH
+                    ] + [mine]
                     with self.writer:
                         self.writer.execute("BEGIN IMMEDIATE")
-                        results = [self.insert(each) for each in batch]
+                        results = self.insert(batch)
                     for each, stored in zip(batch, results, strict=True):
                         each.stored = stored
         finally:
@@ -75,16 +82,27 @@ class EmbeddedStore:
         if not mine.stored:
             raise Conflict
 
-    def insert(self, new: Write) -> bool:
-        if head_of(self.writer, new.run)[0] != new.seq - 1:
-            return False
-        self.writer.execute("INSERT INTO event VALUES (?, ?, ?)", (new.run, new.seq, new.raw))
-        self.writer.execute("REPLACE INTO head VALUES (?, ?, ?)", (new.run, new.seq, sha256(new.raw)))
-        return True
+    def insert(self, batch: list[Write]) -> list[bool]:
+        """Three statements for any number: each one lets another thread in, and waits to get its turn back."""
+        query = f"SELECT run, seq FROM head WHERE run IN ({','.join('?' * len(batch))})"
+        lengths, results = dict(self.writer.execute(query, [each.run for each in batch]).fetchall()), []
+        for each in batch:
+            results.append(fits := lengths.get(each.run, 0) == each.seq - 1)
+            lengths[each.run] = lengths.get(each.run, 0) + fits
+        if new := list(compress(batch, results)):
+            rows = ",".join(["(?, ?, ?)"] * len(new))
+            events = [cell for each in new for cell in (each.run, each.seq, each.raw)]
+            heads = [cell for each in new for cell in (each.run, each.seq, sha256(each.raw))]
+            self.writer.execute(f"INSERT INTO event VALUES {rows}", events)
+            self.writer.execute(f"REPLACE INTO head VALUES {rows}", heads)
+        return results
 
     def read(self, run: str, after: int = 0, limit: int | None = None) -> list[bytes]:
         with self.using(self.reading):
-            length, digest = head_of(self.reader, run)
+            length, digest = self.reader.execute("SELECT seq, sha256 FROM head WHERE run = ?", (run,)).fetchone() or (
+                0,
+                "",
+            )
             if length <= after:
                 return []
             last = min(length, after + (limit or length))
@@ -104,31 +122,24 @@ class EmbeddedStore:
             return dict(self.reader.execute("SELECT run, seq FROM head"))
 
     def waiting(self) -> dict[str, int]:
-        return Counter(role for role, _ in self.batons.copy())
+        return Counter(role for role, _ in self.inbox.batons.copy())
 
     def offer(self, role: str, run: str, handoff: str) -> None:
-        with self.arrival:
-            self.batons.append((role, Baton(run, handoff)))
-            self.arrival.notify_all()
+        self.inbox.put(role, Baton(run, handoff))
 
     def take(self, roles: Collection[str], timeout: float) -> Baton | None:
-        with self.arrival:
-            found = self.arrival.wait_for(
-                lambda: next((each for each in self.batons if each[0] in roles), None), timeout
-            )
-            if found is None:
-                return None
-            self.batons.remove(found)
-            return found[1]
+        return self.inbox.get(roles, timeout)
 
     @contextmanager
     def hold(self, name: str) -> Iterator[None]:
-        with (self.locks / name).open("w") as lock:
+        lock = os.open(file := f"{self.locks}/{name}", os.O_CREAT, 0o644)
+        try:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                (self.locks / name).unlink(missing_ok=True)
+            yield
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(file)
+            os.close(lock)
 
     def is_held(self, name: str, patient: bool = True) -> bool:
         try:
@@ -163,7 +174,3 @@ class EmbeddedStore:
         with self.writing, self.reading:
             self.reader.close()
             self.writer.close()
-
-
-def head_of(database: sqlite3.Connection, run: str) -> tuple[int, str]:
-    return database.execute("SELECT seq, sha256 FROM head WHERE run = ?", (run,)).fetchone() or (0, "")

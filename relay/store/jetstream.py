@@ -18,6 +18,7 @@ from relay.errors import Corrupt, RelayError
 from relay.settings import Settings
 from relay.store.base import Baton, Conflict
 from relay.store.connection import TROUBLE, Connection, Listener, Stored
+from relay.store.inbox import Inbox
 from relay.store.objects import ObjectBlobs
 from relay.store.streams import LOG, TURNS, ensure_streams, remember
 
@@ -33,7 +34,9 @@ class JetStreamStore:
         self.positions: Callable[[str], dict[int, int]] = lru_cache(4096)(lambda run: {0: 0})
         """For a run, each event's number to its position in the stream."""
         self.queues: dict[str, JetStreamContext.PullSubscription] = {}
-        self.fetches: dict[str, asyncio.Task[Msg | None]] = {}
+        self.inbox, self.fetching, self.held = Inbox(), set[str](), set[str]()
+        self.refusal: Exception | None = None
+        self.hearers: dict[str, Callable[[str], None]] = {}
         self.announced: dict[str, bytes] = {}
         self.has_begun_a_run = False
         self.first: Stored | None = None
@@ -105,24 +108,32 @@ class JetStreamStore:
         return {role: max(number - self.call(taken(role)), 0) for role, number in queued.items()}
 
     def take(self, roles: Collection[str], timeout: float) -> Baton | None:
-        message = self.call(self.next_message(roles, timeout))
-        if message is None:
-            return None
+        if refusal := self.refusal:
+            self.refusal = None
+            raise self.connection.explained(refusal)
+
+        def ask() -> None:
+            for role in (role for role in roles if role not in self.fetching):
+                self.send(self.fetch_while_wanted(role))
+
+        return self.inbox.get(roles, timeout, ask)
+
+    async def fetch_while_wanted(self, role: str) -> None:
+        """A fetch outlives the call that began it: cancelling one could strand a baton until its redelivery."""
+        while role not in self.fetching and self.inbox.is_wanted(role):
+            self.fetching.add(role)
+            try:
+                if message := await self.fetch(role):
+                    self.inbox.put(role, self.baton_of(message))
+            except TROUBLE as error:
+                self.refusal = error
+                return
+            finally:
+                self.fetching.remove(role)
+
+    def baton_of(self, message: Msg) -> Baton:
         run, _, handoff = message.data.decode(errors="replace").partition(" ")
         return Baton(run, handoff, lambda: self.send(message.in_progress()), lambda: self.send(message.ack()))
-
-    async def next_message(self, roles: Collection[str], timeout: float) -> Msg | None:
-        """A fetch outlives the call that began it: cancelling one could strand a baton until its redelivery."""
-        for role in roles:
-            if role in self.fetches and self.fetches[role].done() and (message := self.fetches.pop(role).result()):
-                return message
-            if role not in self.fetches:
-                self.fetches[role] = asyncio.create_task(self.fetch(role))
-        await asyncio.wait([self.fetches[role] for role in roles], timeout=timeout, return_when="FIRST_COMPLETED")
-        for role in roles:
-            if role in self.fetches and self.fetches[role].done() and (message := self.fetches.pop(role).result()):
-                return message
-        return None
 
     async def fetch(self, role: str) -> Msg | None:
         if role not in self.queues:
@@ -143,11 +154,14 @@ class JetStreamStore:
 
     @contextmanager
     def hold(self, name: str) -> Iterator[None]:
-        self.send(self.connection.subscribe(f"relay.alive.{name}", answering(lambda: [b""])))
+        if "relay.alive.*" not in self.connection.listeners:
+            alive = answering(lambda subject: [b""] * (subject.rpartition(".")[2] in self.held))
+            self.call(self.connection.subscribe("relay.alive.*", alive))
+        self.held.add(name)
         try:
             yield
         finally:
-            self.send(self.connection.unsubscribe(f"relay.alive.{name}"))
+            self.held.remove(name)
 
     def is_held(self, name: str, patient: bool = True) -> bool:
         async def ask() -> bool:
@@ -171,13 +185,14 @@ class JetStreamStore:
 
     def listen(self, run: str, hear: Callable[[str], None]) -> None:
         async def heard(message: Msg) -> None:
-            hear(message.data.decode(errors="replace"))
+            self.hearers[run](message.data.decode(errors="replace"))
 
+        self.hearers[run] = hear
         self.send(self.connection.subscribe(f"relay.progress.{run}", heard))
 
     def announce(self, worker: str, about: bytes) -> None:
         if not self.announced:
-            self.send(self.connection.subscribe("relay.workers", answering(lambda: list(self.announced.values()))))
+            self.send(self.connection.subscribe("relay.workers", answering(lambda _: list(self.announced.values()))))
         self.announced[worker] = about
 
     def workers(self) -> list[bytes]:
@@ -206,10 +221,10 @@ class JetStreamStore:
         self.connection.close()
 
 
-def answering(answers: Callable[[], list[bytes]]) -> Listener:
+def answering(answers: Callable[[str], list[bytes]]) -> Listener:
     async def answer(message: Msg) -> None:
         # Any other subject would be published to with this client's rights, for someone who may lack them.
-        for each in answers() if message.reply.startswith("_INBOX.") else ():
+        for each in answers(message.subject) if message.reply.startswith("_INBOX.") else ():
             await message.respond(each)
 
     return answer
