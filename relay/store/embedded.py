@@ -1,12 +1,10 @@
 """The store for one machine: SQLite for the log, a folder for blobs, file locks for signs of life."""
 
-import fcntl
-import os
 import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -17,6 +15,7 @@ from relay.errors import DISK_FULL, Unavailable
 from relay.machine.scratch import locked
 from relay.store.base import Baton, Conflict
 from relay.store.inbox import Inbox
+from relay.store.signs import signs_in
 
 # The chain cannot vouch for its own end, so `head` keeps that too.
 SCHEMA = """
@@ -51,6 +50,7 @@ class EmbeddedStore:
         with locked(self.locks / "schema"), self.using(self.writing):
             self.writer, self.reader = (sqlite3.connect(self.file, 60, check_same_thread=False) for _ in range(2))
             self.writer.executescript(SCHEMA)
+        self.signs = signs_in(self.locks)
 
     @contextmanager
     def using(self, lock: threading.Lock) -> Iterator[None]:
@@ -130,26 +130,11 @@ class EmbeddedStore:
     def take(self, roles: Collection[str], timeout: float) -> Baton | None:
         return self.inbox.get(roles, timeout)
 
-    @contextmanager
-    def hold(self, name: str) -> Iterator[None]:
-        lock = os.open(file := f"{self.locks}/{name}", os.O_CREAT, 0o644)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(file)
-            os.close(lock)
+    def hold(self, name: str) -> AbstractContextManager[None]:
+        return self.signs.hold(name)
 
     def is_held(self, name: str, patient: bool = True) -> bool:
-        try:
-            with (self.locks / name).open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+        return self.signs.is_held(name)
 
     def say(self, run: str, line: str) -> None:
         if hear := self.listeners.get(run):

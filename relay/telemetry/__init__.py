@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from relay.chain import sha256
@@ -57,6 +57,7 @@ def exporter() -> "Exporter | None":
     return Exporter(traces=is_wanted("TRACES"), metrics=is_wanted("METRICS"))
 
 
+@lru_cache(1024)
 def ids(run: str, handoff: str = "") -> tuple[int, int]:
     """The run's trace; and its root span, or the span that sent the handoff."""
     return int(sha256(run.encode())[:32], 16), int(sha256(f"{run} {handoff}".encode())[:16], 16)
