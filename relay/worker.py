@@ -205,12 +205,17 @@ class Worker:
 
     def beat(self) -> None:
         """Keep the batons through long work, and signal when a turn has been lost or the worker must stop."""
+        looked: dict[str, float] = {}
         while not self.stop.wait(min(BEAT_SECONDS, self.settings.lease_seconds / 3)):
+            now, looked = time.monotonic(), {claim: at for claim, at in looked.items() if claim in self.held}
             for claim, (baton, unwanted, since) in self.held.copy().items():
-                baton.keep()
-                with suppress(Unavailable, Corrupt):
-                    if time.monotonic() - since > BEAT_SECONDS and claim not in self.journal.state(baton.run).claims:
-                        unwanted.set()
+                # Less often as a turn goes on, or thousands of day-long ones would keep the server busy.
+                if now - looked.get(claim, since) >= min((now - since) / 20, self.settings.lease_seconds / 3):
+                    looked[claim] = now
+                    baton.keep()
+                    with suppress(Unavailable, Corrupt):
+                        if now - since > BEAT_SECONDS and claim not in self.journal.state(baton.run).claims:
+                            unwanted.set()
         for _, unwanted, _ in self.held.copy().values():
             unwanted.set()
 
