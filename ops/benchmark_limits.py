@@ -61,7 +61,7 @@ def output(size: int, folder: Path) -> list[object]:
     return run(
         *study(
             folder,
-            f"for _ in range({size // 10**6}):\n    print(('still training' + ' ' * 85 + '\\n') * 9999)\n{PRINTS}",
+            f"for _ in range({size // 10**6}):\n    print(('step 12, loss: 0.51' + ' ' * 80 + '\\n') * 9999)\n{PRINTS}",
         )
     )
 

@@ -120,3 +120,14 @@ def test_the_value_is_found_in_any_shape(output, metric, file):
 def test_a_value_that_may_be_another_is_not_read(output, metric):
     with pytest.raises(Undecided):
         value(output, metric)
+
+
+def test_of_a_long_log_the_end_is_searched_and_a_rival_before_it_is_noticed(monkeypatch):
+    monkeypatch.setattr("bots.planner.readings.SEARCHED_MB", 1)
+    padding = ("." * 9999 + "\n") * 101
+    assert value(f"{padding}accuracy: 0.75", "accuracy") == "0.75"
+    assert value(f"epoch 1 acc 0.5\n{padding}epoch 2 acc 0.6\nepoch 3 acc 0.75", "accuracy") == "0.75"
+    for rest in ("", "accuracy: 0.75"):
+        with pytest.raises(Undecided) as raised:
+            value(f"accuracy: 0.9\n{padding}{rest}", "accuracy")
+        assert "Only the last" in raised.value.reason

@@ -14,7 +14,8 @@ NUMBER = re.compile(
 INTRODUCES = re.compile(r"""(?:[:=(\[{]|->|→|\b(?:is|was))[\s"'$\\]*$""")
 SEPARATORS = [r"[|│┃║]", r"(?<!\\)&", r"\t", r",(?! )", r";", r"\s{2,}", r"\s+"]
 VALUE_CELL = re.compile(rf"(?:\\\w+\{{|[\s$*\"{{])*({collect.NUMBER})(?:\\\w+|[\s\d.%±+/()$*\"{{}}\\-])*")
-LONGEST_LINE = 2000
+BREAK = re.compile(r"[\r\n]")
+LONGEST_LINE, SEARCHED_MB = 2000, 10
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,17 @@ def of_rows(name: str, output: collect.Output) -> Iterator[Reading]:
             yield Reading(name, line, words(column, *keys.values()), around, row[column], key=column, row=row)
 
 
-def of_text(name: str, output: collect.Output) -> Iterator[Reading]:
+def searched(output: collect.Output) -> tuple[str, int, bool]:
+    """The new text, its first line's number, and whether that is only its end. Labels are read at a MB in seconds."""
     text, start = output.text()
-    heading, table = "", Table()
-    for number, whole in enumerate(text[start:].split("\n"), text.count("\n", 0, start) + 1):
+    if cut := len(text) - start > SEARCHED_MB * 10**6:
+        start = next((each.end() for each in BREAK.finditer(text, len(text) - SEARCHED_MB * 10**6)), len(text))
+    return text[start:], text.count("\n", 0, start) + 1, cut
+
+
+def of_text(name: str, output: collect.Output) -> Iterator[Reading]:
+    (text, first, _), heading, table = searched(output), "", Table()
+    for number, whole in enumerate(text.split("\n"), first):
         for line in whole.split("\r"):
             if len(line) > LONGEST_LINE or not re.search(r"\w", line):
                 continue

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from bots.planner.choices import Undecided
-from bots.planner.readings import NUMBER, Reading, masked, readings
+from bots.planner.readings import NUMBER, SEARCHED_MB, Reading, masked, readings, searched
 from relay.records import Ambiguity, Rule, Task
 from relay.shipped import collect
 from relay.text.words import COUNTERS, FILLER, METRICS, QUALIFIERS, SPLITS, Wish, Words, words
@@ -35,6 +35,12 @@ class Outputs:
     def readings(self) -> list[Reading]:
         return [reading for name, output in self.written.items() for reading in readings(name, output)]
 
+    @cached_property
+    def cut(self) -> dict[str, int]:
+        """The logs of which only the end is searched, and the line where that begins."""
+        found = {name: searched(self.written[name])[1:] for name in collect.files_for(None, self.written)}
+        return {name: line for name, (line, cut) in found.items() if cut}
+
     def cleared_for(self, rule: Rule) -> list[str]:
         return [
             name.removeprefix("src/") for name in collect.files_for(rule.file, self.written) if name in self.rewritten
@@ -58,7 +64,12 @@ class Outputs:
                 occurrence=task.occurrence or (-1 if task.pattern else None),
             )
         else:
-            rule = self.by_words(task, notes)
+            notes += [f"Only the last {SEARCHED_MB} MB of {name} were searched by label." for name in self.cut]
+            try:
+                rule = self.by_words(task, notes)
+            except Undecided as error:
+                error.reason = " ".join([error.reason, *notes[: len(self.cut)]])
+                raise
         try:
             hit = collect.find(rule.model_dump(), self.written)
         except collect.NoValue as error:
@@ -132,7 +143,11 @@ class Outputs:
         where: dict[str, Any] = {"file": self.glob(chosen.file)} | locator(chosen, wish)
         if task.occurrence:
             return rule_for(task, occurrence=task.occurrence, **where)
-        lines = [hit.line for hit in collect.hits(where, self.written)]
+        lines, begin = [hit.line for hit in collect.hits(where, self.written)], self.cut.get(chosen.file, 0)
+        if lines and lines[0] < begin:
+            lines = [line for line in lines if line >= begin]
+            if len(first) == 1 or not in_series(chosen):
+                raise Undecided(f"{chosen} is not the only line of its form.", SAY_WHERE)
         if sorted(set(lines)) != sorted(
             {each.line for each in first}
         ):  # lines of the same form are told apart by what is above
