@@ -34,6 +34,8 @@ RUN (command -v g++ && command -v python3 && command -v update-ca-certificates) 
 RUN update-ca-certificates
 """
 """For jobs that have no environment yet, and the base of every artifact's image."""
+WRAPPER = '"$@" 2>&1; status=$?; kill -9 -1 2>/dev/null; exit $status'
+"""Runs in the container. The engine keeps no order between two streams, and waits for any child that holds one."""
 
 
 @contextmanager
@@ -134,8 +136,7 @@ class Docker(Sandbox):
                 give_away(mount.host)
         api, killed = self.api, Event()
         with answered(), self.container(image, job, mounts, killed) as name:
-            # The engine would wait for a stray child that still holds the output.
-            argv = ["bash", "-c", '"$@"; status=$?; kill -9 -1 2>/dev/null; exit $status', "job", *self.command(job)]
+            argv = ["bash", "-c", WRAPPER, "job", *self.command(job)]
             started = api.exec_create(name, argv, user=user, environment=env, workdir="/tmp")
 
             def usage() -> tuple[int, int]:
