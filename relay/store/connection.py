@@ -9,7 +9,7 @@ import threading
 import time
 from base64 import b64decode
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -159,12 +159,20 @@ class Connection:
         return None, after
 
     async def put(
-        self, stream: str, subject: str, after: int, number: int, data: bytes, **headers: str
+        self,
+        stream: str,
+        subject: str,
+        after: int,
+        number: int,
+        data: bytes,
+        headers: Mapping[str, str],
+        alone: bool = False,
     ) -> int | Stored:
         """Store the subject's message of that number. Returns its position, or the message that has the number.
 
         A cluster can accept two racing messages that expect the same predecessor (NATS 2.9 does, after an election).
-        So the first with a number is the one that counts, readers pass over the rest, and a writer looks who won.
+        So the first with a number is the one that counts, readers pass over the rest, and a writer looks who won,
+        unless it is `alone` on the subject.
         """
 
         async def attempt() -> int | Stored:
@@ -172,8 +180,8 @@ class Connection:
             while True:
                 expected = {NUMBER: str(number), "Nats-Expected-Last-Subject-Sequence": str(after)}
                 try:
-                    position = (await self.js.publish(subject, data, headers=headers | expected)).seq
-                    if position == after + 1 or not self.server.get("cluster"):
+                    position = (await self.js.publish(subject, data, headers={**headers, **expected})).seq
+                    if alone or position == after + 1 or not self.server.get("cluster"):
                         return position
                 except APIError as error:
                     if error.err_code not in WRONG_LAST_SEQUENCE:

@@ -56,7 +56,7 @@ class JetStreamStore:
         body = raw if len(raw) < self.connection.client.max_payload - 1024 else b""
         if not body:
             self.blobs.put(raw)
-        stored = self.call(self.connection.put(LOG, f"relay.run.{run}", known[seq - 1], seq, body, **{HASH: digest}))
+        stored = self.call(self.connection.put(LOG, f"relay.run.{run}", known[seq - 1], seq, body, {HASH: digest}))
         known[seq] = stored if isinstance(stored, int) else stored.position
         if not isinstance(stored, int) and stored.header(HASH) != digest:
             raise Conflict

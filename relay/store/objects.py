@@ -50,13 +50,23 @@ class ObjectBlobs(Blobs):
         return False
 
     def upload(self, name: str) -> bytes:
-        nuid, position, chunks = uuid.uuid4().hex, 0, 0
+        nuid, position, first, chunks = uuid.uuid4().hex, 0, 0, 0
         size = min(512 << 10, self.connection.client.max_payload // 2)
         with (self.folder / name).open("rb") as file:
             while chunk := file.read(size):
-                stored = self.call(self.connection.put(BLOBS, CHUNKS + nuid, position, chunks + 1, chunk))
+                stored = self.call(
+                    self.connection.put(BLOBS, CHUNKS + nuid, position, chunks + 1, chunk, {}, alone=True)
+                )
                 position, chunks = stored if isinstance(stored, int) else stored.position, chunks + 1
-            label = {"name": name, "bucket": BUCKET, "nuid": nuid, "size": file.tell(), "chunks": chunks}
+                first = first or position
+            label = {
+                "name": name,
+                "bucket": BUCKET,
+                "nuid": nuid,
+                "size": file.tell(),
+                "chunks": chunks,
+                "first": first,
+            }
         digest = urlsafe_b64encode(bytes.fromhex(name)).decode()
         return json.dumps(label | {"digest": f"SHA-256={digest}", "options": {"max_chunk_size": size}}).encode()
 
@@ -68,22 +78,30 @@ class ObjectBlobs(Blobs):
             with suppress(ValueError):
                 yield json.loads(found.data)
 
+    def copies(self, name: str) -> Iterator[tuple[dict[str, Any], int]]:
+        """Labels, each with the position after which to look. To search from the start, the server loads all it has."""
+        if last := self.call(self.connection.get(BLOBS, label_of(name))):
+            with suppress(ValueError, LookupError, TypeError):
+                label = json.loads(last.data)
+                yield label, max(label["first"] - 1, 0)
+        yield from ((label, 0) for label in self.labels(name))
+
     def path(self, ref: str) -> Path:
         name, how = digest_of(ref), "is missing"
         if (self.folder / name).is_file():
             return self.folder / name
         self.folder.mkdir(parents=True, exist_ok=True)
-        for label in self.labels(name):
+        for label, after in self.copies(name):
             with tempfile.TemporaryDirectory(dir=self.folder, prefix="partial-") as partial:
                 with Path(partial, name).open("wb") as file:
-                    whole = self.download(label, file) == name
+                    whole = self.download(label, after, file) == name
                 if whole:
                     return Path(partial, name).rename(self.folder / name)
             how = "does not match its hash"
         raise spoiled(ref, how)
 
-    def download(self, label: dict[str, Any], file: IO[bytes]) -> str:
-        digest, position = hashlib.sha256(), 0
+    def download(self, label: dict[str, Any], position: int, file: IO[bytes]) -> str:
+        digest = hashlib.sha256()
         for number in range(1, label.get("chunks", 0) + 1):
             chunk, _ = self.call(self.connection.numbered(BLOBS, CHUNKS + label["nuid"], position, number))
             if not chunk:
