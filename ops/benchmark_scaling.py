@@ -130,7 +130,7 @@ def files(folder: Path) -> Iterator[str]:
             file.parent.mkdir(exist_ok=True)
             file.write_text(f"value = {number}\n" * 50)
         trials[size] = partial(run, size)
-    seconds = interleaved(trials, 1)
+    seconds = interleaved(trials, 3)
     for title, figures, unit in (("Time", seconds, "s"), ("Memory", peaks, "MB")):
         ratio = figures[50_000] / figures[5000]
         yield f"{title} for 50,000 files: {figures[50_000]:.0f} {unit}, {ratio:.1f}x that for 5,000"

@@ -120,10 +120,10 @@ class Tree:
         return decode(self.read(path))
 
     def write_to(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        for parent in {"", *map(os.path.dirname, self.entries)}:
+            (folder / parent).mkdir(parents=True, exist_ok=True)
         for path, entry in self.entries.items():
             target = folder / path
-            target.parent.mkdir(parents=True, exist_ok=True)
             if entry.kind == "folder":
                 target.mkdir(exist_ok=True)
             elif entry.kind == "link":
