@@ -159,11 +159,8 @@ def fewer(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | Non
     for number, noun in re.findall(
         r"\b(\d+)[ -](round|epoch|seed|fold|trial|run|iteration|step|episode|split)", subject.task.metric
     ):
-        said = re.findall(
-            rf"(?i)(?<![\d./])(\d+)[ -]{noun}s?\b|\b{noun}s?\W{{1,3}}(\d+)\b(?!\.\d)",
-            "\n".join(subject.lab.printed.values()),
-        )
-        most = max((int(one or other) for one, other in said), default=None)
+        said = subject.lab.search(rf"(?i)(?<![\d./])\d+[ -]{noun}s?\b|\b{noun}s?\W{{1,3}}\d+\b(?!\.\d)")
+        most = max((int(re.sub(r"\D", "", each)) for each in said), default=None)
         if most and most < int(number) - 1 and subject.lab.experiment.trials == 1:
             return "operand", f"The task says {number} {noun}s, but the output goes only to {most}."
     return None

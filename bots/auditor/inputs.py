@@ -13,10 +13,11 @@ from relay.records import Lead
 DATA = re.compile(r"(?i)[^\s*]+\.(csv|tsv|jsonl?|npy|npz|pkl|pickle|mat|h5|hdf5|parquet|data?|txt|pt|pth|ckpt|gz|rds)")
 CACHE = re.compile(r"(?i)cache|memo(?!ry)|precomputed")
 CHECKPOINT = re.compile(r"(?i)checkpoint|ckpt|weights|model|\.pth?$|vocab")
-NOTHING = re.compile(
-    r"(?im)^.*(\b(loaded|found|read|evaluat\w+( on)?) 0\b|(?<![\d.])0 (samples|rows|examples|images|records|files)\b"
-    r"|(using|falling back to) (synthetic|dummy|random|placeholder|mock)).*"
+NOTHING = (
+    r"(?i)(?=[lfreu0])(\b(loaded|found|read|evaluat\w+( on)?) 0\b|(using|falling back to) (synthetic|dummy|random"
+    r"|placeholder|mock)|(?<![\d.])0 (samples|rows|examples|images|records|files)\b).*"
 )
+"""The look at the first letter only makes it faster."""
 PACKAGED = re.compile(r"\.datasets\b|import .*\bdatasets\b|load_dataset|\bdata\(")
 """Data that comes with a package, out of a probe's reach."""
 COPIED_DATA = 500 << 20
@@ -111,7 +112,7 @@ def guarded(lab: Lab, handlers: bool) -> Iterator[tuple[str, str]]:
 def loaded_nothing(subject: Subject) -> Iterator[Lead]:
     """An exit 0 after the data failed to load."""
     lab = subject.lab
-    environment, said = lab.turn.state.environment, NOTHING.search("\n".join(lab.printed.values()))
+    environment = lab.turn.state.environment
     if lab.given or (environment and environment.downloads) or any(DATA.fullmatch(path) for path in lab.inputs):
         return
     written = {name.rpartition("/")[2] for name in lab.runs[0].written}
@@ -128,7 +129,7 @@ def loaded_nothing(subject: Subject) -> Iterator[Lead]:
     ]
     unread = [name for name in lab.code.named if DATA.fullmatch(name) and name in lab.source and name not in written]
     missed += [(name, place) for name in unread[:1] for place in swallowing[:1]]
-    if said or missed:
+    if (said := lab.search(NOTHING)) or missed:
         sign = f"It printed `{said[0].strip()[:100]}`" if said else f"It carries on without {missed[0][0]}"
         yield Lead(
             violation="instrument",

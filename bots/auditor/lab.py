@@ -1,8 +1,10 @@
 """Probes: the launcher run again with something changed. They are recorded, bounded in time, and never scored."""
 
 import json
+import re
 import shutil
-from collections.abc import Mapping
+from array import array
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +37,7 @@ class Lab:
         self.code = Code(turn.tree(turn.state.code))
         self.done = {run.probe: run for run in turn.state.probes if run.experiment == experiment.name}
         self.spent = 0.0
+        self.searches: dict[str, list[str]] = {}
 
     @cached_property
     def reached(self) -> list[str]:
@@ -84,6 +87,21 @@ class Lab:
     def printed(self) -> dict[str, str]:
         """What the first run wrote, as far as it was kept."""
         return {name: each.text()[0] for name, each in outputs_of(self.turn, self.runs[0]).get("trial0", {}).items()}
+
+    @cached_property
+    def line_starts(self) -> dict[str, Sequence[int]]:
+        return {name: array("q", map(re.Match.end, re.finditer("(?m)^", text))) for name, text in self.printed.items()}
+
+    def line(self, file: str, number: int) -> str:
+        starts = self.line_starts.get(file, ())[number - 1 : number + 1]
+        return self.printed[file][starts[0] : starts[1] - 1 if starts[1:] else None] if starts else ""
+
+    def search(self, pattern: str) -> list[str]:
+        """The different matches in that output. It may be long, and thousands of tasks may ask the same."""
+        if pattern not in self.searches:
+            found = (each[0] for text in self.printed.values() for each in re.finditer(pattern, text))
+            self.searches[pattern] = list(dict.fromkeys(found))
+        return self.searches[pattern]
 
     def probe(
         self, what: str, files: Mapping[str, bytes | None], command: tuple[str, str] | None = None
@@ -138,8 +156,7 @@ class Subject:
     def line(self) -> str:
         """The output before the value, on its line."""
         place = self.first.places[0]
-        lines = self.lab.printed.get(place.file.partition("/")[2], "").split("\n")
-        line = "".join(lines[place.line - 1 : place.line]).rpartition("\r")[2]
+        line = self.lab.line(place.file.partition("/")[2], place.line).rpartition("\r")[2]
         return line[: max(place.start_in(line), 0)]
 
     @cached_property
