@@ -6,8 +6,13 @@ import fuzz
 import pytest
 
 TABLE = r"\begin{document}\begin{tabular}{ll}Method & %s \\ \hline Ours & 75.5 \\ \end{tabular}"
+LOG = fuzz.members_of(fuzz.EXPORT)["events.jsonl"]
 FINDINGS = {
     "a very long word": ("dependencies", "README.md", "Python 3.6, " + "a" * 100_000),
+    "a very long gap": ("dependencies", "requirements.txt", "scipy=1.5" + " " * 100_000 + "=py"),
+    "a lock nested deep": ("dependencies", "poetry.lock", "version =" + "[" * 5000),
+    "a cell nested deep": ("tables", "paper.tex", TABLE % ("{" * 5000 + "}" * 5000)),
+    "a start that is none": ("exports", "events.jsonl", LOG.replace(b'"handoffs"', b'"other"', 1)),
     "a pattern nested deep": ("tasks", "t.toml", f"[[task]]\nmetric = 'a'\npattern = '{'(' * 5000}'"),
     "a very long path": ("batches", "list.csv", "source\n" + "a" * 5000),
     "the home of nobody": ("batches", "list.csv", "source\n~Í"),

@@ -21,6 +21,8 @@ from bots.common.files import facts
 
 DUMP = 40
 """A list longer than this is a dump of someone's machine."""
+UNREADABLE = (ValueError, TypeError, AttributeError, LookupError, RecursionError, yaml.YAMLError, configparser.Error)
+"""Such a file declares nothing; the imports still say what is needed."""
 STATED = re.compile(
     r"(?<![A-Za-z])([A-Za-z][\w-]{0,60}?)[ :(]{0,20}(?:version )?([<>=≥]{0,3})"
     r" ?v?(\d+\.\d+(?:\.\d+)?(?:, ?<=?\d[\d.]*\d)?)"
@@ -64,14 +66,13 @@ def declared(code: Code, scripts: Iterable[str]) -> Declared:
     found = Declared()
     for pattern, reader in READERS:
         for path in near:
-            # A file that cannot be read declares nothing; the imports still say what is needed.
-            with suppress(ValueError, TypeError, AttributeError, LookupError, yaml.YAMLError, configparser.Error):
+            with suppress(*UNREADABLE):
                 if re.fullmatch(pattern, posixpath.basename(path), re.IGNORECASE) and not re.search(
                     r"(?i)(?<![a-z])(dev|docs?|tests?|lint)(?![a-z])", posixpath.basename(path)
                 ):
                     reader(found, code, path)
     for path in scripts:
-        with suppress(ValueError, LookupError, TypeError):
+        with suppress(*UNREADABLE):
             if path.endswith(".ipynb"):
                 notebook(found, code, path)
             elif code.is_shell(path):

@@ -32,7 +32,9 @@ def name_of(requirement: str) -> str:
 
 def parse(line: str) -> Wanted | None:
     """None for a line that names no package. Only a name and a version get through, never an option or a URL."""
-    line = re.sub(r"(^|\s)#(?!egg).*|\s--hash\S+", "", line).strip().removeprefix("- ").strip("'\"`, ")
+    line = (
+        re.sub(r"(^|\s)#(?!egg).*|\s--hash\S+", "", " ".join(line.split())).strip().removeprefix("- ").strip("'\"`, ")
+    )
     if located := re.fullmatch(
         r"(?:-e\s+)?(?:git\+|https?://)\S*?(?:#egg=([\w.-]+)\S*|/([A-Za-z][\w-]*?)(?:\.git)?(?:@\S+)?/?)", line
     ):

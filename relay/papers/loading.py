@@ -40,7 +40,10 @@ def load_paper(given: str, settings: Settings) -> Paper:
             else:
                 raise BadInput(f"The paper {given} does not exist. {FORMATS}")
             (path := work / "paper").write_bytes(download(url, settings))
-        return read(path, name, work, settings)
+        try:
+            return read(path, name, work, settings)
+        except RecursionError:
+            raise BadInput(f"{name} is nested too deeply to be read. Give the paper in another form.") from None
 
 
 def check_size(size: int, settings: Settings) -> None:

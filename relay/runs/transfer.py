@@ -12,8 +12,10 @@ from pathlib import Path
 from relay.blobs import Blobs, digest_of, file_digest, spoiled
 from relay.chain import Link, verify
 from relay.errors import BadInput, Corrupt
+from relay.fold import fold
 from relay.journal import Journal
 from relay.runs.arriving import arriving, is_arriving
+from relay.state import State
 from relay.store.base import Conflict
 from relay.trees import Tree
 
@@ -68,7 +70,7 @@ def import_run(journal: Journal, file: Path) -> str:
                 raise BadInput(f"{file} was written by a later version of ReproRelay. Upgrade to import it.")
             run = str(about["run"])
             links = list(verify(run, bundle.read("events.jsonl").splitlines()))
-            if not links or links[-1].digest != about["head"] or links[0].event.type != "relay.run.started.v1":
+            if not links or links[-1].digest != about["head"] or not fold(State(run), links[0]).start:
                 raise ValueError("its log was cut or changed")
             for name in bundle.namelist():
                 if name.startswith("blobs/"):
