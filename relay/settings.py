@@ -31,6 +31,8 @@ class Settings(BaseSettings):
     database_url: str | None = None
     """For the viewer's index. By default it is a SQLite file in the cache."""
     view_token: str | None = None
+    min_free_bytes: ByteSize = ByteSize(20 * 10**9)
+    """With less on the cache's disk, idle environments go before another is installed."""
     max_source_bytes: ByteSize = ByteSize(2 * 10**9)
     max_source_files: int = 200_000
     max_paper_bytes: ByteSize = ByteSize(10**8)

@@ -27,7 +27,7 @@ CACHE = Path(os.environ.get("RELAY_TEST_CACHE") or platformdirs.user_cache_path(
 def isolated(tmp_path_factory):
     for name in [name for name in os.environ if name.startswith(("RELAY_", "OTEL_"))]:
         del os.environ[name]
-    os.environ["RELAY_TORCH_CPU_INDEX"] = "none"
+    os.environ.update(RELAY_TORCH_CPU_INDEX="none", RELAY_MIN_FREE_BYTES="0")
     os.environ.update(RELAY_CACHE=str(CACHE), RELAY_HOME=str(tmp_path_factory.mktemp("home")))
     # A suite that is started in the background ignores Ctrl-C, and its children would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,20 +7,25 @@ from helpers import code_of, started
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from bots.builder.mending import other_eras
 from bots.builder.recipe import Needs
 from relay import events as ev
-from relay.records import Experiment, Options
+from relay.records import Environment, Experiment, Failure, Options
 from relay.state import State
 
 MAIN = "import numpy\nfrom sklearn import svm\n"
 
 
 def recipe(tmp_path, files, day="2021-06-01"):
+    return needs_of(tmp_path, files, day).first_recipe()
+
+
+def needs_of(tmp_path, files, day):
     code = code_of(tmp_path, {"main.py": MAIN} | files)
     experiment = Experiment(name="x", command="python main.py", found_in="", scripts=("main.py",), tasks=("a",))
     start = started(code.tree.blobs).model_copy(update={"options": Options(as_of=day)})
     plan = ev.Planned(experiments=(experiment,), tree=code.tree.save())
-    return Needs(State("r", start=start, plan=plan), code).first_recipe()
+    return Needs(State("r", start=start, plan=plan), code)
 
 
 @pytest.mark.parametrize(
@@ -85,3 +90,15 @@ def test_the_interpreter_is_the_authors_or_the_days(tmp_path, files, day, python
 def test_a_range_in_the_readme_is_kept_whole(tmp_path):
     found = recipe(tmp_path, {"README.md": "It needs:\n```\nnumpy>=1.6,<2.0\n```"})
     assert [Requirement(pin).specifier for pin in found.pins] == [SpecifierSet(">=1.6,<2.0")]
+
+
+@pytest.mark.parametrize("wording", ["cannot", "cannot not"])
+def test_a_known_break_moves_the_date_before_any_pin_is_dropped(tmp_path, wording):
+    needs = needs_of(tmp_path, {"requirements.txt": "tensorflow<2"}, "2024-12-09")
+    said = f"TypeError: Descriptors {wording} be created directly."
+    failure = Failure.model_construct(
+        kind="error", subject="", message=said, context=f"site-packages/tensorflow/\n{said}"
+    )
+    environment = Environment.model_construct(recipe=needs.first_recipe(), packages={"tensorflow": "1.15.5"})
+    following = next(other_eras(needs, environment, failure))
+    assert (str(following.as_of), following.pins) == ("2022-04-25", ("tensorflow<2",))

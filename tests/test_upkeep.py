@@ -4,8 +4,10 @@ import csv
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 from helpers import CRASHING, HONEST, TASK, Relay, contents, started, to, toml, write
@@ -115,6 +117,22 @@ def test_gc_frees_idle_caches_and_no_blob_beside_a_damaged_run(tmp_path):
         database.execute("DELETE FROM event")
     done = relay("gc")
     assert (done.returncode, "chain of run a is broken" in done.stdout, orphan.exists()) == (1, True, True)
+
+
+def test_a_full_disk_loses_its_longest_idle_environments_until_there_is_room(tmp_path, monkeypatch):
+    for name, used in {"busy": 0, "oldest": 1, "old": 2, "recent": time.time()}.items():
+        os.utime(write(tmp_path / "environments" / name, {"file": ""}), (used, used))
+
+    def left():
+        return sorted(path.parent.name for path in tmp_path.rglob("file"))
+
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=4 - len(left())))
+    with caches.using(tmp_path / "environments/busy"):
+        os.utime(tmp_path / "environments/busy.used", (0, 0))
+        caches.make_room(tmp_path, 1)
+        assert left() == ["busy", "old", "recent"]
+        caches.make_room(tmp_path, 4)
+        assert left() == ["busy", "recent"]
 
 
 def test_a_backup_restores_to_either_store_and_an_open_run_goes_on(relay, nats, tmp_path):

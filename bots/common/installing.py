@@ -11,7 +11,7 @@ from relay.blobs import file_digest
 from relay.bot import Turn
 from relay.chain import sha256
 from relay.errors import Unavailable, check_disk
-from relay.machine.caches import image_of, using
+from relay.machine.caches import image_of, make_room, using
 from relay.machine.scratch import locked, remove, scratch
 from relay.sandbox import Job, Mount, Result, Sandbox, open_sandbox
 from relay.shipped.install import FROM_SOURCE
@@ -69,6 +69,7 @@ def installed(turn: Turn, environment: Tree) -> Mount:
     with locked(home.with_suffix(".lock"), stop=turn.stop):
         if not (home / "ready").exists() or (docker and image and not docker.has(image)):
             remove(home)
+            make_room(turn.settings.cache, turn.settings.min_free_bytes)
             (home / "env").mkdir(parents=True)
             with telemetry.span("install environment", {"relay.sandbox": sandbox.name, "relay.environment": home.name}):
                 try:

@@ -34,13 +34,26 @@ def image_of(environment: Path) -> str:
     return f"reprorelay-environment:{environment.name}"
 
 
+def last_used(folder: Path) -> float:
+    return (used if (used := folder.with_suffix(".used")).exists() else folder).stat().st_mtime
+
+
+def make_room(cache: Path, wanted: int) -> None:
+    """A search can try a dozen environments of gigabytes each. The longest idle go first."""
+    folders = free(cache, 120, dry_run=False)
+    while shutil.disk_usage(cache).free < wanted and next(folders, None):
+        pass
+
+
 def free(cache: Path, age: float, dry_run: bool) -> Iterator[tuple[str, int, bool]]:
     """For each folder: its kind, its bytes, and whether it went. One in use, or used within `age` seconds, stays."""
-    folders = [("environments", each) for each in cache.glob("environments/*") if each.is_dir()]
+    folders = [
+        ("environments", each) for each in sorted(filter(Path.is_dir, cache.glob("environments/*")), key=last_used)
+    ]
     for kind, folder in [*folders, *(("packages", each) for each in cache.glob("packages"))]:
-        used, taken, gone = folder.with_suffix(".used"), size(folder), False
-        if time.time() - (used if used.exists() else folder).stat().st_mtime >= age:
-            with suppress(Stopped, Unavailable), locked(used, wait=False):
+        taken, gone = size(folder), False
+        if time.time() - last_used(folder) >= age:
+            with suppress(Stopped, Unavailable), locked(folder.with_suffix(".used"), wait=False):
                 if (folder / "ready").exists() and (image := (folder / "ready").read_text()):
                     from relay.sandbox.docker import remove_image
 
