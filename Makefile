@@ -9,9 +9,10 @@ demo: .venv/installed
 	  --out "$$(mktemp -d wine-artifact-XXXX)"
 
 # Compiled first: the tests start about a thousand processes, and Python may be set to keep no bytecode.
-test: system-packages lint
+test: $(BIN)/pip
+	@$(MAKE) --no-print-directory -j2 system-packages lint
 	$(BIN)/python -m compileall -q relay bots
-	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadgroup
+	$(BIN)/pytest -n $$(($$(nproc) + 2)) --dist loadgroup
 
 test-live: system-packages .venv/installed-dev
 	$(BIN)/pytest -m live

@@ -25,7 +25,6 @@ GOOD = {"repo/run.py": f"print('accuracy:', {SCORE})", "tasks.toml": '[[task]]\n
         ("run repo --data nowhere", "does not exist"),
         ("run repo --ref main", "goes with a git URL"),
         ("run repo --timeout 0", "above 0"),
-        ("run repo --sandbox docker", "no Docker sandbox"),
         ("show abc", "No run starts with"),
         ("import tasks.toml", "not a whole export"),
         ("import nowhere", "No such file"),

@@ -219,7 +219,8 @@ class Connection:
 
     def explained(self, error: BaseException) -> Unavailable:
         cause = str(error if self.client.is_connected else self.trouble or error) or "no answer"
-        if re.search("ermission|uthoriz|reset by peer", cause):  # under TLS, a refusal may come as a reset
+        # Under TLS, the server may hang up before its refusal is read.
+        if re.search("ermission|uthoriz|reset by peer|Broken pipe|Connection lost", cause):
             advice = "Check the user and password in RELAY_NATS_URL, and what that user may do."
         elif "certificate" in cause.lower() or "ssl" in cause.lower():
             advice = "Check RELAY_NATS_CA, and that the server's certificate names this address."
