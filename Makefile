@@ -12,7 +12,7 @@ demo: .venv/installed
 test: $(BIN)/pip
 	@$(MAKE) --no-print-directory -j2 system-packages lint
 	$(BIN)/python -m compileall -q relay bots
-	$(BIN)/pytest -n $$(($$(nproc) + 2)) --dist loadgroup
+	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadgroup
 
 test-live: system-packages .venv/installed-dev
 	$(BIN)/pytest -m live

@@ -171,14 +171,18 @@ def runner_events(journal, run):
 @pytest.mark.parametrize("fate", [signal.SIGTERM, signal.SIGSTOP])
 def test_a_stopped_worker_hands_back_and_a_paused_one_cannot_write(nats, relay, fate):
     relay.env |= {"RELAY_NATS_URL": nats.url, "RELAY_LEASE_SECONDS": "1"}
-    slow = HONEST | {"run.py": "import time; time.sleep(2)\n" + HONEST["run.py"]}
-    run = relay.json("run", *relay.arguments(slow, TASK), "--repeats", 1, "--detach")["run"]
+    # With no sandbox the job sees this file, so it cannot end before the signal, however busy the machine is.
+    gate = relay.folder / "gate"
+    waiting = f"import os, time\nwhile not os.path.exists({str(gate)!r}):\n    time.sleep(0.1)\n"
+    slow = HONEST | {"run.py": waiting + HONEST["run.py"]}
+    run = relay.json("run", *relay.arguments(slow, TASK), "--repeats", 1, "--sandbox", "none", "--detach")["run"]
     quiet = {"stderr": subprocess.DEVNULL}
     with Client(Settings(nats_url=nats.url, home=relay.folder)) as client, relay.start("bot", "all", **quiet) as first:
         wait_for(lambda: runner_events(client.journal, run), 300)
         first.send_signal(fate)
         if fate == signal.SIGTERM:
             assert first.wait(30) == 0
+        gate.touch()
         with relay.start("bot", "all", **quiet) as second:
             wait_for(lambda: client.journal.state(run).executions)
             first.send_signal(signal.SIGCONT)
