@@ -45,6 +45,16 @@ def test_the_baseline_repairs_nothing(relay, artifact):
     assert relay.json("runs") == []
 
 
+def test_one_name_cannot_stand_for_two_agents(relay, artifact):
+    idle = ["evaluate", artifact, "--give", "raw", "--name", "idle", "--agent", "echo 'key = 1' > answer.toml"]
+    first = relay.json(*idle)
+    for flag, value in [("--agent", "true"), ("--agent-timeout", 9), ("--repeats", 2)]:
+        done = relay(*idle, flag, value)
+        assert (done.returncode, f"another {flag}," in done.stderr) == (2, True)
+    assert "echo" not in json.dumps(first)
+    assert [line["agent"] for line in relay.json(*idle, "--repeats", 2, "--name", "b")["summary"]] == ["b", "idle"]
+
+
 def test_an_agent_gets_only_its_components_and_no_value(relay, artifact, tmp_path):
     (seen := tmp_path / "seen").mkdir()
     agent = f'cat >/dev/null && cp -r . {seen}/$(ls {seen} | wc -l) && echo "python = 3" > answer.toml'

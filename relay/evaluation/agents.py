@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from relay import events as ev
 from relay.bot import Turn
+from relay.chain import sha256
 from relay.client import Client
 from relay.errors import Unavailable
 from relay.evaluation.study import BRIEF
@@ -33,6 +34,8 @@ class Work(NamedTuple):
 class Agent(NamedTuple):
     name: str
     work: Callable[[Client, Path, Data | None, Event], Work]
+    terms: dict[str, str | float] = {}
+    """By flag, what sets it apart from another agent of the same name."""
 
 
 BASELINE = Agent("baseline", lambda client, folder, data, stop: Work(0.0))
@@ -50,7 +53,8 @@ def command_agent(command: str, seconds: float) -> Agent:
             raise Unavailable(f"The agent's command does not start: {result.tail[-300:]}")
         return Work(None, f"{result.tail}\n[{result}]\n")
 
-    return Agent(command, work)
+    # A command line may hold a key, and results get published.
+    return Agent(command, work, {"--agent": sha256(command.encode()), "--agent-timeout": seconds})
 
 
 def model_agent(options: Options, seconds: float) -> Agent:
@@ -65,7 +69,8 @@ def model_agent(options: Options, seconds: float) -> Agent:
             raise Unavailable([*state.outages, *state.faults][0])
         return Work(client.report(state).cost_usd, run=run)
 
-    return Agent(options.models["default"], work)
+    model = options.models["default"]
+    return Agent(model, work, {"--model": model, "--agent-timeout": seconds, "--budget-usd": options.budget_usd})
 
 
 def attempt(turn: Turn, folder: Path, data: Data | None, seconds: float) -> ev.Outcome:

@@ -57,6 +57,8 @@ class Result(Record):
     """From the agent's start to that of the first scored execution."""
     cost_usd: float | None
     tasks: list[Scored]
+    terms: dict[str, str | float] = {}
+    """The flags that it was made under."""
 
 
 def make(study: Study, condition: str, number: int, agent: Agent, client: Client, stop: Event, log: Path) -> Result:

@@ -80,7 +80,8 @@ def summarise(results: Sequence[Result]) -> list[Line]:
 
 def write(results: Sequence[Result], out: Path) -> list[Line]:
     lines, render = summarise(results), templates_of(__package__).get_template
-    rows = [each.model_dump(exclude={"tasks", "head"}) | task.model_dump() for each in results for task in each.tasks]
+    hidden = {"tasks", "head", "terms"}
+    rows = [each.model_dump(exclude=hidden) | task.model_dump() for each in results for task in each.tasks]
     whole = {"summary": [each.model_dump() for each in lines], "attempts": [each.model_dump() for each in results]}
     (out / "results.json").write_text(json.dumps(whole, indent=1) + "\n")
     (out / "results.csv").write_text(as_csv(rows), "utf-8-sig", newline="")
