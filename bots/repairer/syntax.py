@@ -65,6 +65,18 @@ def is_device(node: cst.CSTNode) -> bool:
     return isinstance(node, cst.SimpleString) and bool(re.fullmatch(r"cuda(:(\d*|\{\w*\}|%[ds]))?", node.raw_value))
 
 
+def names_what_it_moves(block: cst.BaseSuite) -> bool:
+    """Whether a block only moves things to the device, and some get a new name, which later lines may need."""
+    moved = m.Call(m.Attribute(attr=m.Name("cpu")))
+    lines = [
+        each for line in block.body for each in (line.body if isinstance(line, cst.SimpleStatementLine) else [line])
+    ]
+    return all(m.matches(each, m.Expr(moved) | m.Assign(value=moved)) for each in lines) and any(
+        isinstance(each, cst.Assign) and f"{name_of(each.targets[0].target)}.cpu" != name_of(each.value)
+        for each in lines
+    )
+
+
 def on_cpu(node: cst.CSTNode) -> cst.CSTNode | None:
     """Children come first, so the device's name is already marked when the expression around it is seen."""
     cpu = cst.SimpleString('"cpu"')
@@ -97,6 +109,8 @@ def on_cpu(node: cst.CSTNode) -> cst.CSTNode | None:
             "torch.cuda.synchronize",
         ):
             return cst.Pass()
+        case cst.If(test=test, orelse=None) if re.search("(?i)cuda|gpu", name_of(test)):
+            return node.with_changes(test=cst.Name("True")) if names_what_it_moves(node.body) else None
     return None
 
 
