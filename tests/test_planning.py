@@ -70,6 +70,46 @@ def test_a_command_that_may_be_the_wrong_one_is_not_run(tmp_path, lines, dataset
         chooser.choose(Task(id="a", metric="accuracy", dataset=dataset))
 
 
+@pytest.mark.parametrize(
+    ("readme", "command"), [("The linear case is in linear.py.", "python linear.py"), ("", "python study.py")]
+)
+def test_a_program_is_found_where_no_command_is_written(tmp_path, readme, command):
+    files = {
+        "study.py": "import linear\ndef go():\n    print('accuracy')\ngo()",
+        "linear.py": "if __name__ == '__main__':\n    print('accuracy')",
+        "README.md": readme,
+    }
+    assert Chooser(code_of(tmp_path, files)).choose(Task(id="a", metric="linear accuracy")).command == command
+
+
+@pytest.mark.parametrize("line", ["dataname = '{}'", "data = '{}'", "rows = load('sets/{}.mat')"])
+def test_a_program_that_is_set_to_another_dataset_is_not_run(tmp_path, line):
+    program = f"# {line.format('letter')}\n{line.format('cardio')}\nprint('accuracy')"
+    chooser = Chooser(code_of(tmp_path, {"demo.py": program, "sets/cardio.mat": "", "sets/letter.mat": ""}))
+    assert chooser.choose(Task(id="a", metric="accuracy", dataset="Cardio")).command == "python demo.py"
+    with pytest.raises(Undecided, match="cardio"):
+        chooser.choose(Task(id="a", metric="accuracy", dataset="Letter"))
+
+
+@pytest.mark.parametrize(
+    ("output", "file", "shown"),
+    [
+        ("model,acc\nwide,0.61\ndeep,0.62", "src/out.csv", "`acc deep #`"),
+        ("0.61 acc of wide\n0.62 acc of deep", "stdout.log", "`# acc of deep`"),
+    ],
+)
+def test_rivals_are_shown_with_their_labels_and_no_value(output, file, shown):
+    with pytest.raises(Undecided) as raised:
+        value(output, "accuracy", file)
+    assert shown in raised.value.reason and "0.6" not in raised.value.reason
+
+
+def test_rival_commands_are_told_apart_by_their_folders(tmp_path):
+    with pytest.raises(Undecided, match="cd a && .*cd b && ") as raised:
+        Chooser(code_of(tmp_path, {"a/train.py": TRAIN, "b/train.py": TRAIN})).choose(Task(id="a", metric="accuracy"))
+    assert len(raised.value.options) == 2
+
+
 def test_a_seed_is_passed_unless_the_command_fixes_it(tmp_path):
     code = code_of(tmp_path, {"train.py": TRAIN})
     assert seeded("python train.py -x | tee log", ".", code) == ('python train.py --seed="$SEED" -x | tee log', True)
@@ -85,6 +125,13 @@ def test_a_seed_is_passed_unless_the_command_fixes_it(tmp_path):
         ("== plain ==\nAccuracy: 0.9\n== fair ==\nAccuracy: 0.75\n== other ==\nAccuracy: 0.8", "fair accuracy", None),
         ("{'fdr': 0.1, 'tpr': 0.75, 'shd': 3}", "TPR", None),
         ("Test ROC score: 0.75\nTest AP score: 0.8", "test AUC", None),
+        ("AUC-ROC: 0.75, AUC-PR: 0.8", "AUC", None),
+        ("AUC-ROC: 0.8, AUC-PR: 0.75", "AUPR", None),
+        ("method,roc,best_roc\nwide,0.75,0.8\ndeep,0.8,0.8", "ROC-AUC, wide", "src/out.csv"),
+        ("F1 train mean / std: 0.9 / 0.1\nF1 test mean / std: 0.75 / 0.2", "test F1", None),
+        ("epoch 1, test loss/acc: 0.9/0.6\nepoch 2, test loss/acc: 0.4/0.75", "test accuracy", None),
+        ("train/val/test accuracy = 0.9 / 0.8 / 0.75", "test accuracy", None),
+        ("test loss / train loss: 0.75 / 0.2", "test loss", None),
         ("test acc tensor([0.75])", "test accuracy", None),
         ("test acc np.float64(0.75)", "test accuracy", None),
         ("│ model │ loss │ F1 │\n├───┼───┼───┤\n│ SVM │ 0.3 │ 0.6 │\n│ GCN │ 0.2 │ 0.75 │", "F1 of GCN", None),
@@ -115,6 +162,11 @@ def test_the_value_is_found_in_any_shape(output, metric, file):
         ("k: 1 acc: 0.7\nk: 2 acc: 0.8", "accuracy"),
         ("top-5 accuracy: 0.9", "top-1 accuracy"),
         ("macro F1: 0.9", "micro F1"),
+        ("AUC-PR: 0.9", "AUC"),
+        ("test accuracy: 0.9/0.8", "test accuracy"),
+        ("train loss/acc: 0.9/0.8", "test accuracy"),
+        ("train: 0.1, loss/acc: 0.9/0.8", "test accuracy"),
+        ("acc std / loss: 0.9 / 0.8", "accuracy"),
     ],
 )
 def test_a_value_that_may_be_another_is_not_read(output, metric):

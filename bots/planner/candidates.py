@@ -14,7 +14,8 @@ PLACEHOLDER = re.compile(r"<[\w -]+>|\[[-\w .=]+\]|\{[\w,]+\}|\.\.\.|\$|`|path/t
 NOT_AN_EXPERIMENT = re.compile(
     r"(^|/)(setup\.py|conftest\.py|__init__\.py|(tests|docs?|article|paper|manuscript|renv)/.*|(install|setup|env|build|docker)\w*\.sh)$"
 )
-RUNS = re.compile(r"(?m)^if\s+__name__\s*==|^(\w.*; *)?(print|for|with|while|logging\.info|json\.dump|main|run)\b")
+GUARDED = re.compile(r"(?m)^if\s+__name__\s*==")
+RUNS = re.compile(r"(?m)^(\w.*; *)?(print|for|with|while|logging\.info|json\.dump|main|run)\b")
 
 DOCUMENTED, SCRIPTED, FOUND = 2, 1, 0
 
@@ -155,10 +156,20 @@ def interpreter_for(path: str) -> str:
 
 
 def programs(code: Code) -> Iterator[Candidate]:
-    """Files that do something when run, and that no other file loads."""
+    """Files that do something when run. One that another loads counts only if a README names it."""
     paths = [path for path in code.files if path.endswith(PYTHON + R) and not NOT_AN_EXPERIMENT.search(path)][:500]
     loaded = {other for path in paths for other in code.reach([path]).files[1:]}
-    for path in paths:
-        if path not in loaded and interpreter_for(path) and (not path.endswith(".py") or RUNS.search(code.text(path))):
-            folder, name = posixpath.split(path)
+    mentioned = {name for path in readmes(code) for name in re.findall(r"(?<![\w-])[\w-]+\.py\b", code.text(path))}
+    for path in filter(interpreter_for, paths):
+        (folder, name), text = posixpath.split(path), code.text(path)
+        if path in loaded:
+            offered = name in mentioned and bool(GUARDED.search(text))
+        else:
+            offered = not path.endswith(".py") or runs(text)
+        if offered:
             yield Candidate((interpreter_for(path), name), folder or ".", path, "the repository's files", FOUND)
+
+
+def runs(text: str) -> bool:
+    calls_its_own = set(re.findall(r"(?m)^def (\w+)", text)) & set(re.findall(r"(?m)^(\w+)\(", text))
+    return bool(GUARDED.search(text) or RUNS.search(text) or calls_its_own)

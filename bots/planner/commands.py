@@ -57,11 +57,11 @@ class Chooser:
         plain = [each for each in best if not any(is_plainer(other, each) for other in best)]
         plain = [each for each in plain if not any(each in steps_before(other, self.offered) for other in plain)]
         if len(plain) > 1:
-            first, second = (f"`{each.command}` ({each.found_in})" for each in plain[:2])
+            first, second = (f"`{each.command_from_root}` ({each.found_in})" for each in plain[:2])
             raise Undecided(
                 f"Two commands fit the task equally well: {first} and {second}.",
                 "Give the right one as the task's `command`.",
-                {each.command: {"command": each.command_from_root} for each in plain[:8]},
+                {each.command_from_root: {"command": each.command_from_root} for each in plain[:8]},
             )
         chosen = self.last_step(plain[0], wish)
         datasets.check(chosen, task, self.options(chosen.script), self.offered, self.code)

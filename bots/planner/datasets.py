@@ -1,16 +1,18 @@
 """Makes a command run on the dataset that its task names. One for another would give a plausible, wrong number."""
 
+import posixpath
 import re
 import shlex
 
-from bots.common.code import Code
+from bots.common.code import PYTHON, Code, R
 from bots.common.options import Option
 from bots.planner.candidates import Candidate
 from bots.planner.choices import Undecided
 from relay.records import Task
-from relay.text.words import FILLER, METRICS, SPLITS, Wish, Words, words
+from relay.text.words import FILLER, METRICS, SPLITS, VOCABULARY, Wish, Words, words
 
-FIXED = re.compile(r"""(?mi)^\s*dataset(?:_name)?\s*(?:=|<-)\s*["']([\w-]+)["']""")
+NAMES = "|".join(name.replace(" ", "_") for name in VOCABULARY["datasets"])
+FIXED = re.compile(rf"""(?mi)^\s*(?:{NAMES})\s*(?:=|<-)\s*["']([\w-]+)["']""")
 LISTED = re.compile(r"(?<=['\"])[\w-]+(?=['\"])|[\w-]+(?=\s*[,|/])|(?:(?<=[,|/] )|(?<=[,|/])|(?<=or ))[\w-]+")
 
 
@@ -61,7 +63,7 @@ def check(chosen: Candidate, task: Task, options: list[Option], offered: list[Ca
                 "which the task does not name.",
                 "Give the task a `command` that selects its dataset.",
             )
-    fixed = FIXED.findall(code.text(chosen.script))
+    fixed = [name for name in FIXED.findall(code.text(chosen.script)) if words(name) - SPLITS]
     data_files = words(*(path for path in code.files if not path.endswith((".py", ".md"))))
     wanted = words(task.dataset) or (asked & data_files) - FILLER - SPLITS - METRICS
     if len(fixed) == 1 and wanted and not known_to(words(fixed[0]), asked):
@@ -69,6 +71,36 @@ def check(chosen: Candidate, task: Task, options: list[Option], offered: list[Ca
             f"{chosen.script} fixes its dataset to {fixed[0]}, which the task does not name.",
             "Change that line in the source, then run again.",
         )
+    if task.dataset and (other := read_instead(chosen, words(task.dataset), code)):
+        raise Undecided(
+            f"{chosen.script} reads {other}, and never names {task.dataset}, whose file lies beside that.",
+            "Change the file in the source, then run again. If it is the right one, give the task a `command`.",
+        )
+
+
+def uncommented(code: Code, scripts: list[str]) -> set[str]:
+    """The names in the code, without the lines in which authors park their other datasets."""
+    return {name for path in scripts for name in re.findall(r"[\w.-]+", re.sub("#.*", "", code.text(path)))}
+
+
+def opened(code: Code, scripts: list[str]) -> list[str]:
+    """The repository's data files that these programs name."""
+    named = (path for name in uncommented(code, scripts) for path in code.named.get(name, []))
+    return sorted(path for path in named if "." in posixpath.basename(path) and not path.endswith(PYTHON + R))
+
+
+def read_instead(chosen: Candidate, dataset: Words, code: Code) -> str | None:
+    """A file that the program names, where it has no word for a like one that is the dataset's."""
+    scripts = code.reach(code.started_by(chosen.command, chosen.workdir)).files
+    if known_to(dataset, words(*uncommented(code, scripts), *chosen.argv, chosen.workdir)):
+        return None
+
+    def kind(path: str) -> tuple[str, str]:
+        return posixpath.dirname(path), posixpath.splitext(path)[1]
+
+    rivals = {kind(path): path for path in opened(code, scripts)}
+    own = (path for path in code.files if kind(path) in rivals and known_to(dataset, words(posixpath.basename(path))))
+    return next((rivals[kind(path)] for path in own), None)
 
 
 def known_to(name: Words, others: Words) -> bool:

@@ -14,6 +14,7 @@ NUMBER = re.compile(
 INTRODUCES = re.compile(r"""(?:[:=(\[{]|->|→|\b(?:is|was))[\s"'$\\]*$""")
 SEPARATORS = [r"[|│┃║]", r"(?<!\\)&", r"\t", r",(?! )", r";", r"\s{2,}", r"\s+"]
 VALUE_CELL = re.compile(rf"(?:\\\w+\{{|[\s$*\"{{])*({collect.NUMBER})(?:\\\w+|[\s\d.%±+/()$*\"{{}}\\-])*")
+SLASHED = re.compile(r"(?<=[:=])\s*-?\d*\.\d+%?(?:\s*/\s*-?\d*\.\d+%?)+(?![\w.]|\s*/)")
 BREAK = re.compile(r"[\r\n]")
 LONGEST_LINE, SEARCHED_MB = 2000, 10
 
@@ -47,9 +48,9 @@ class Reading:
         """For messages, with the numbers masked."""
         where = f"{self.file.removeprefix('src/')} line {self.line}"
         if self.key:
-            return f"`{' '.join([self.key, *self.row.values()])}` in {where}"
+            return f"`{masked(' '.join([self.key, *self.row.values()]))}` in {where}"
         heading = f' under "{masked(self.heading)[:60]}"' if self.heading and not self.in_table else ""
-        shown = self.source if self.in_table else self.source[: self.span[1]]
+        shown = self.source if self.in_table or not self.source[: self.span[0]].strip() else self.source[: self.span[1]]
         return f"`{masked(shown)[-100:]}` ({where}{heading})"
 
 
@@ -104,7 +105,7 @@ def of_text(name: str, output: collect.Output) -> Iterator[Reading]:
             if len(line) > LONGEST_LINE or not re.search(r"\w", line):
                 continue
             cells = list(table.read(line))
-            found = cells or list(labelled(line, heading))
+            found = cells or [*labelled(line, heading), *paired(line)]
             for label, around, span in found:
                 yield Reading(name, number, label, around, line[slice(*span)], line, span, heading, bool(cells))
             if not any("." in line[slice(*span)] or label & METRICS for label, _, span in found):
@@ -149,6 +150,26 @@ def labelled(line: str, heading: str) -> Iterator[Found]:
         around = words(re.sub(r"[-+]?\d*\.\d{3,}", "", line[: match.start()])) - SPLITS | split
         yield label, around, match.span()
         start = match.end()
+
+
+def paired(line: str) -> Iterator[Found]:
+    """Numbers that share one label, as in `test loss/acc: 0.4/0.8` or `train/test accuracy = 0.9 / 0.8`."""
+    for match in SLASHED.finditer(line) if "/" in line else ():
+        before = line[: match.start()]
+        names = [sequence(part) for part in re.split(r"[,;|]|\d\.\d+", before)[-1].split("/")]
+        numbers = list(NUMBER.finditer(line, *match.span()))
+        if len(names) != len(numbers) or not all(names):
+            continue
+        if all(len(name) == 1 for name in names[1:]):
+            names[1:] = [names[0][:-1] + name for name in names[1:]]
+        elif all(len(name) == 1 for name in names[:-1]):
+            names[:-1] = [name + names[-1][1:] for name in names[:-1]]
+        elif len(set(map(len, names))) > 1:
+            continue  # which words are shared is unclear
+        # One number's name says nothing about its neighbour.
+        around = words(re.sub(r"[-+]?\d*\.\d+", "", before)).difference(*names)
+        for name, number in zip(names, numbers, strict=True):
+            yield frozenset(name), around, number.span()
 
 
 class Table:

@@ -1,5 +1,6 @@
 """Fixes where each task's value is read, from the labels in the discovery run's output."""
 
+import posixpath
 import re
 
 from bots.common import routing
@@ -8,7 +9,7 @@ from bots.common.desk import Desk, has_model
 from bots.common.executing import outputs_of
 from bots.common.options import options_of
 from bots.planner.choices import Undecided
-from bots.planner.datasets import FIXED
+from bots.planner.datasets import FIXED, opened
 from bots.planner.launchers import planned
 from bots.planner.pointing import Pointer
 from bots.planner.rules import Outputs
@@ -103,8 +104,7 @@ def discovered(turn: Turn, experiment: Experiment, code: Code) -> Outputs:
     options = [option for script in scripts for option in options_of(code, script) if option.value_in(argv) is None]
     defaults = (option.default for option in options if option.choices or option.is_dataset)
     text = "\n".join(map(code.text, scripts))
-    settings = words(
-        experiment.command, experiment.workdir, turn.state.request.source.name, *defaults, *FIXED.findall(text)
-    )
+    data = [*FIXED.findall(text), *map(posixpath.basename, opened(code, scripts))]
+    settings = words(experiment.command, experiment.workdir, turn.state.request.source.name, *defaults, *data)
     written = outputs_of(turn, turn.state.discovered[experiment.name]).get("trial0", {})
     return Outputs(written, settings, words(*re.findall(r"(?m)^\s*print\b(.*)", text)))
