@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from helpers import SCORE, Relay, toml, write
+from helpers import CLASSIFIER, POINTS, SCORE, TASK, Relay, toml, write
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -191,3 +191,9 @@ def test_running_without_a_sandbox_is_on_record(tmp_path):
     (task,) = relay.run({"run.py": DECOYS}, {"metric": "test accuracy"}, options=("--sandbox", "none"))
     assert (task["mean"], relay.last.returncode) == (0.675, 0)
     assert json.loads((relay.out / "relay.json").read_text())["sandbox"] == ["none"]
+
+
+@pytest.mark.parametrize("dataset", ["Tiny XOR", "points"])
+def test_a_dataset_may_be_named_by_the_program_or_by_the_file_that_it_reads(study, dataset):
+    files = {"points.csv": POINTS, "TinyXORDemo.py": CLASSIFIER.replace("accuracy:", "clean accuracy:")}
+    assert study.run(files, TASK | {"dataset": dataset})[0].verdict == "reproduced"

@@ -15,6 +15,7 @@ INTRODUCES = re.compile(r"""(?:[:=(\[{]|->|→|\b(?:is|was))[\s"'$\\]*$""")
 SEPARATORS = [r"[|│┃║]", r"(?<!\\)&", r"\t", r",(?! )", r";", r"\s{2,}", r"\s+"]
 VALUE_CELL = re.compile(rf"(?:\\\w+\{{|[\s$*\"{{])*({collect.NUMBER})(?:\\\w+|[\s\d.%±+/()$*\"{{}}\\-])*")
 SLASHED = re.compile(r"(?<=[:=])\s*-?\d*\.\d+%?(?:\s*/\s*-?\d*\.\d+%?)+(?![\w.]|\s*/)")
+EPOCH = re.compile(r"(?i)\bepoch[ :=#\[]{0,4}(\d{1,9})\b")
 BREAK = re.compile(r"[\r\n]")
 LONGEST_LINE, SEARCHED_MB = 2000, 10
 
@@ -110,6 +111,21 @@ def of_text(name: str, output: collect.Output) -> Iterator[Reading]:
                 yield Reading(name, number, label, around, line[slice(*span)], line, span, heading, bool(cells))
             if not any("." in line[slice(*span)] or label & METRICS for label, _, span in found):
                 heading = line
+
+
+def in_one_training(found: list[Reading], output: collect.Output) -> bool:
+    """Whether each comes at a later epoch than the last. A count that starts again means another model or fold."""
+    (text, first, cut), lines = searched(output), {each.line for each in found}
+    epoch, epochs = -1, []
+    for number, line in enumerate(text.split("\n"), first):
+        for said in EPOCH.findall(line):
+            if int(said) < epoch:
+                return False
+            epoch = int(said)
+        if number in lines:
+            epochs.append(epoch)
+    # Two could be "before" and "after", or two models that are trained side by side.
+    return not cut and len(set(epochs)) == len(found) > 2
 
 
 Found = tuple[Words, Words, tuple[int, int]]

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from bots.planner.choices import Undecided
-from bots.planner.readings import NUMBER, SEARCHED_MB, Reading, masked, readings, searched
+from bots.planner.readings import NUMBER, SEARCHED_MB, Reading, in_one_training, masked, readings, searched
 from relay.records import Ambiguity, Rule, Task
 from relay.shipped import collect
 from relay.text.words import COUNTERS, FILLER, METRICS, QUALIFIERS, SPLITS, Wish, Words, words
@@ -161,7 +161,7 @@ class Outputs:
             if after and [hit.line for hit in collect.hits(where | {"after": after}, self.written)] == [chosen.line]:
                 return rule_for(task, after=after, **where)
             return rule_for(task, occurrence=lines.index(chosen.line) + 1, **where)
-        if len(first) > 1 and in_series(chosen):
+        if len(first) > 1 and (in_series(chosen) or in_one_training(first, self.written[chosen.file])):
             notes.append(f"{chosen} is printed as the run goes on. The last is taken; the paper may report the best.")
             return rule_for(task, occurrence=-1, **where)
         if differing := [each for each in first if each.text != first[0].text]:

@@ -105,6 +105,7 @@ def discovered(turn: Turn, experiment: Experiment, code: Code) -> Outputs:
     defaults = (option.default for option in options if option.choices or option.is_dataset)
     text = "\n".join(map(code.text, scripts))
     data = [*FIXED.findall(text), *map(posixpath.basename, opened(code, scripts))]
+    data += re.findall(r"[A-Z]+(?![a-z])|[A-Z][a-z]+", experiment.command)  # as in TinyMNISTDemo.py
     settings = words(experiment.command, experiment.workdir, turn.state.request.source.name, *defaults, *data)
     written = outputs_of(turn, turn.state.discovered[experiment.name]).get("trial0", {})
     return Outputs(written, settings, words(*re.findall(r"(?m)^\s*print\b(.*)", text)))
