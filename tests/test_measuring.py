@@ -197,3 +197,14 @@ def test_running_without_a_sandbox_is_on_record(tmp_path):
 def test_a_dataset_may_be_named_by_the_program_or_by_the_file_that_it_reads(study, dataset):
     files = {"points.csv": POINTS, "TinyXORDemo.py": CLASSIFIER.replace("accuracy:", "clean accuracy:")}
     assert study.run(files, TASK | {"dataset": dataset})[0].verdict == "reproduced"
+
+
+@pytest.mark.parametrize("readme", ["", "`python lib/study/run.py points.csv`"])
+def test_a_file_with_relative_imports_is_run_as_a_module(study, readme):
+    files = {
+        "lib/study/__init__.py": "",
+        "lib/study/cut.py": "CUT = 0.5",
+        "lib/study/run.py": "from .cut import CUT\n" + CLASSIFIER.replace("0.5", "CUT"),
+    }
+    (task,) = study.run(files | {"points.csv": POINTS, "README.md": readme}, TASK)
+    assert (task.verdict, len(study.state.environments)) == ("reproduced", 1), task.reason

@@ -110,6 +110,16 @@ def test_rival_commands_are_told_apart_by_their_folders(tmp_path):
     assert len(raised.value.options) == 2
 
 
+@pytest.mark.parametrize(
+    ("embed", "there", "steps"), [("", {}, 2), ("", {"out/a.emb": ""}, 1), ("print('accuracy')", {}, 1)]
+)
+def test_the_command_that_makes_a_missing_input_comes_first(tmp_path, embed, there, steps):
+    lines = ["python embed.py --to out/a.emb", "python classify.py --from=out/a.emb"]
+    readme = fenced("python embed.py --to out/b.emb") + fenced(lines[0]) + fenced(lines[1])
+    chooser = Chooser(code_of(tmp_path, {"embed.py": embed, "classify.py": TRAIN, "README.md": readme} | there))
+    assert chooser.choose(Task(id="a", metric="classify accuracy")).command.split("\n") == lines[-steps:]
+
+
 def test_a_seed_is_passed_unless_the_command_fixes_it(tmp_path):
     code = code_of(tmp_path, {"train.py": TRAIN})
     assert seeded("python train.py -x | tee log", ".", code) == ('python train.py --seed="$SEED" -x | tee log', True)

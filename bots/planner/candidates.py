@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from bots.common.code import PYTHON, Code, R
@@ -62,7 +63,22 @@ def candidates(code: Code) -> list[Candidate]:
     instructed = {each.script for each in unique.values() if each.standing > FOUND}
     found = [each for each in unique.values() if each.standing > FOUND or each.script not in instructed]
     named = {path for each in found for path in code.started_by(each.command, each.workdir)}
-    return found + [each for each in programs(code) if each.script not in named]
+    return [as_module(code, each) for each in (*found, *(each for each in programs(code) if each.script not in named))]
+
+
+def as_module(code: Code, candidate: Candidate) -> Candidate:
+    """A relative import fails in a file that is run by its path. A written command is changed only if it must fail."""
+    needs = ("always",) if candidate.standing > FOUND else ("always", "later")
+    path = PurePosixPath(candidate.script)
+    if not (candidate.argv[0] == "python" and candidate.argv[1].endswith(".py") and path.parent.name):
+        return candidate
+    if not any(module.startswith(".") and need in needs for module, need in code.imports(candidate.script)):
+        return candidate
+    home = next(each for each in path.parents[1:] if not each.name or f"{each}/__init__.py" not in code.tree)
+    module = ".".join(path.relative_to(home).with_suffix("").parts)
+    # Paths among its arguments hold only from the folder that it had, so there the import path is mended later.
+    workdir = candidate.workdir if candidate.argv[2:] else str(home)
+    return candidate._replace(argv=("python", "-m", module, *candidate.argv[2:]), workdir=workdir)
 
 
 def script_lines(code: Code, path: str) -> Iterator[Typed]:

@@ -11,7 +11,7 @@ from bots.common.options import options_of
 from bots.planner import datasets
 from bots.planner.candidates import FOUND, Candidate, candidates, interpreter_for
 from bots.planner.choices import Choice, Undecided
-from bots.planner.steps import recipe, stage, steps_before
+from bots.planner.steps import recipe, stage, steps_before, suppliers
 from relay.records import UNNAMED, Ambiguity, Task
 from relay.text.words import SPLITS, Wish, Words, words
 
@@ -65,7 +65,7 @@ class Chooser:
             )
         chosen = self.last_step(plain[0], wish)
         datasets.check(chosen, task, self.options(chosen.script), self.offered, self.code)
-        steps = [*(self.adapted(each, task) for each in steps_before(chosen, self.offered)), chosen]
+        steps = [*(self.adapted(each, task) for each in self.before(chosen, wish)), chosen]
         lines, here = [], steps[0].workdir
         for step in steps:
             if step.workdir != here:
@@ -73,6 +73,13 @@ class Chooser:
             lines.append(step.command)
             here = step.workdir
         return Choice("\n".join(lines), steps[0].workdir, chosen.found_in, open_points(task, chosen, best))
+
+    def before(self, chosen: Candidate, wish: Wish) -> list[Candidate]:
+        if steps := steps_before(chosen, self.offered):
+            return steps
+        # One that prints the metric too is a rival that shares an input, and its value could be read by mistake.
+        found = suppliers(chosen, self.offered, self.code)
+        return found if len(found) == 1 and wish.head not in self.vocabulary(found[0].script).printed else []
 
     def given(self, command: str) -> Choice:
         """The user's command runs as typed, from the folder where its script is."""

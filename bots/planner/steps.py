@@ -1,8 +1,10 @@
-"""Ordered steps: numbered scripts, or prepare, train and evaluate."""
+"""Ordered steps: numbered scripts; prepare, train and evaluate; or one whose file the next is given."""
 
 import posixpath
 import re
+from itertools import takewhile
 
+from bots.common.code import Code
 from bots.planner.candidates import FOUND, Candidate
 from relay.text.words import VOCABULARY, sequence, words
 
@@ -46,3 +48,14 @@ def recipe(candidate: Candidate, offered: list[Candidate]) -> list[Candidate]:
 def steps_before(candidate: Candidate, offered: list[Candidate]) -> list[Candidate]:
     steps = recipe(candidate, offered)
     return steps[: steps.index(candidate)]
+
+
+def suppliers(candidate: Candidate, offered: list[Candidate], code: Code) -> list[Candidate]:
+    """The commands above it in its document that also name a file which it is given, and the repository lacks."""
+
+    def files(each: Candidate) -> set[str]:
+        given = (word.rpartition("=")[2] for word in each.argv[2:])
+        return {word for word in given if re.search(r"\w\.[a-z]\w*$", word) and not code.locate(word, each.workdir)}
+
+    above = takewhile(lambda each: each.script != candidate.script, offered)
+    return [each for each in above if each.block[0] == candidate.block[0] != "" and files(each) & files(candidate)]
