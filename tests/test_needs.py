@@ -7,8 +7,9 @@ from helpers import code_of, started
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from bots.builder.mending import other_eras
+from bots.builder.mending import other_eras, untried
 from bots.builder.recipe import Needs
+from bots.runner.diagnosis import classify
 from relay import events as ev
 from relay.records import Environment, Experiment, Failure, Options
 from relay.state import State
@@ -102,3 +103,19 @@ def test_a_known_break_moves_the_date_before_any_pin_is_dropped(tmp_path, wordin
     environment = Environment.model_construct(recipe=needs.first_recipe(), packages={"tensorflow": "1.15.5"})
     following = next(other_eras(needs, environment, failure))
     assert (str(following.as_of), following.pins) == ("2022-04-25", ("tensorflow<2",))
+
+
+def test_one_failure_gets_each_remedy_once(tmp_path):
+    needs = needs_of(tmp_path, {"requirements.txt": "numpy==1.14.0"}, "2022-06-01")
+    failure = Failure.model_construct(kind="error", subject="", message="TypeError", context="site-packages/numpy/")
+    built = [needs.first_recipe()]
+    for _ in range(12):
+        environment = Environment.model_construct(recipe=built[-1], packages={"python": "3.9", "numpy": "1.14.0"})
+        built += untried(other_eras(needs, environment, failure), built)[:1]
+    assert [(each.as_of.year, each.pins) for each in built[1:]] == [(year, ()) for year in (2022, 2021, 2019, 2023)]
+
+
+def test_a_programs_own_advice_names_a_missing_package():
+    advice = "Could not load it. Run 'pip install PyYAML'."
+    assert (classify(advice).kind, classify(advice).subject) == ("module", "PyYAML")
+    assert classify(f"{advice}\nFileNotFoundError: No such file or directory: 'a.yml'").kind == "file"

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 
 from bots.builder.advice import Adviser
-from bots.builder.mending import additions, other_eras
+from bots.builder.mending import additions, other_eras, untried
 from bots.builder.recipe import Needs, changed, with_packages
 from bots.builder.requirements import name_of
 from bots.builder.resolvers import Unresolved
@@ -113,7 +113,7 @@ def mend(turn: Turn, needs: Needs) -> Outcome:
     # The first environment in which an experiment works is kept.
     settled = any(not run.failure and run.purpose != "download" for run in state.executions)
     if not settled and not recipes:
-        recipes += other_eras(needs, current, failure)
+        recipes += untried(other_eras(needs, current, failure), (each.recipe for each in state.environments))
     for recipe in recipes if len(state.environments) < MAX_ENVIRONMENTS else ():
         if key(recipe) not in (key(each.recipe) for each in state.environments):
             with suppress(NoEnvironment):
@@ -123,7 +123,7 @@ def mend(turn: Turn, needs: Needs) -> Outcome:
     # No other era helped, so what the repairer works on, and what ships, is the code's own.
     own = [each for each in state.environments if era(each) == era(state.environments[0])][-1]
     if own != current and not settled and not made_progress(turn):
-        return built(own, "No other date or version helped, so the first is restored.")
+        return built(own, "That line of search did not help, so the code's own date is restored.")
     return routing.pass_on(turn, "No other environment is left to try.")
 
 

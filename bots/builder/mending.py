@@ -1,7 +1,7 @@
 """Recipes to try when the environment installs but the code fails in it. The failure chooses, never a score."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 
 from bots.builder.recipe import FACTS, Needs, changed, guess, package_for, pin_of, without
@@ -89,3 +89,9 @@ def other_eras(needs: Needs, environment: Environment, failure: Failure) -> Iter
             )
     if recipe.python and len(environment.packages) > 1:
         yield from (moved(needs.dated + years * YEAR) for years in (-1, -2.5, 1))
+
+
+def untried(recipes: Iterable[Recipe], built: Iterable[Recipe]) -> list[Recipe]:
+    """An environment can take gigabytes, so a remedy gets one try at a failure, whatever else has changed since."""
+    tried = {why for each in built for why in each.departures}
+    return [each for each in recipes if each.departures[-1] not in tried]
