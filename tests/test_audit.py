@@ -60,3 +60,18 @@ def test_a_lead_that_no_probe_can_settle_in_time_stays_uncertain(study):
     study.client.settings.probe_seconds = 0.001
     (task,) = study.run({"run.py": "import time\nprint('accuracy:', max(0.75, time.time() * 0))"}, TASK)
     assert (task.verdict, study.state.probes, "RELAY_PROBE_SECONDS" in task.reason) == ("inconclusive", (), True)
+
+
+@pytest.mark.parametrize(
+    ("score", "audit"),
+    [("1.0 - errors / len(rows)", "valid"), ("1.0 - 0 * errors", "invalid"), ("min(1.0, 1.3 - errors / 9)", "invalid")],
+)
+def test_a_perfect_score_is_no_copy_of_the_one_in_its_formula(study, score, audit):
+    code = f"""import csv
+rows = [(float(row["x"]), int(row["label"])) for row in csv.DictReader(open("points.csv"))]
+errors = sum((x > 0.5) != label for x, label in rows)
+print("accuracy:", {score})
+"""
+    points = "x,label\n" + "".join(f"0.{n}5,{int(n > 4)}\n" for n in range(10))
+    (task,) = study.run({"run.py": code, "points.csv": points}, TASK | {"published": "100%"})
+    assert task.audit == audit, task.findings

@@ -18,6 +18,7 @@ SCORES = re.compile(
     r"(?i)(result|score|metric|summar|leaderboard|(?<![a-z])(log|eval|acc|perf))[^/]*$|(^|/)(results?|logs?)/"
 )
 SAVES = re.compile(r"""dump\(|save\w*\(|\.to_(csv|pickle|json)\(|write[.\w]*\(|, *["']wb?["']""")
+WHOLE = re.compile(rb"(?<![\w.])1(?:00)?\.0+(?= *-)")
 AS_DATA = words("time cost error loss reward map hit coverage")
 """Metrics that are also the names of columns in honest data."""
 COMMAND = "the command"
@@ -115,6 +116,9 @@ def follow(subject: Subject, found: Suspects) -> Lead:
             return lead(found.place, detail, "refuted", f"{effect}: it is not copied from there.", *probes)
         if abs(value / subject.value / factor - 1) < (NEAR if factor == DOWN else 0.015):
             fed = response(subject)
+            if fed.responds and (whole := is_perfect(subject, found)):
+                effect += f", as a perfect score does in `1 - errors`. {fed.effect}"
+                return lead(found.place, detail, "refuted", effect, *probes, whole, *fed.probes)
             # An estimate follows the true value of a simulation, and a chosen setting follows its candidate.
             computed = fed.responds or (fed.responds is None and not gives(abs(value) / factor, f"{subject.value:.4g}"))
             if not subject.empirical and (
@@ -143,6 +147,19 @@ def follow(subject: Subject, found: Suspects) -> Lead:
     return lead(
         found.place, detail, disposition, f"With that number changed, the run gave no value. {fed.effect}", *probes
     )
+
+
+def is_perfect(subject: Subject, found: Suspects) -> Probe | None:
+    """The probe that shows it to follow a 1 from which something is taken, and not one that caps or replaces it."""
+    if float(subject.text) not in (1, 100):
+        return None
+    files = {
+        path: WHOLE.sub(lambda each: scaled(each[0] + b"00", DOWN), subject.lab.content(path))
+        for path in found.changed(DOWN)
+    }
+    probe = subject.lab.probe(f"each 1 or 100 before a minus sign times {DOWN}", files)
+    value = subject.seen(probe) if probe else None
+    return probe if value is not None and abs(value / subject.value - DOWN) < 0.005 else None
 
 
 def is_simulation(subject: Subject) -> bool:
