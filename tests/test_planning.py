@@ -120,6 +120,15 @@ def test_the_command_that_makes_a_missing_input_comes_first(tmp_path, embed, the
     assert chooser.choose(Task(id="a", metric="classify accuracy")).command.split("\n") == lines[-steps:]
 
 
+@pytest.mark.parametrize("program", ["p.add('--data')\np.add('--dataset')", "import fire"])
+def test_a_dataset_in_the_command_counts_however_it_is_read(tmp_path, program):
+    readme = fenced("python train.py --data citation --dataset dblp")
+    chooser = Chooser(code_of(tmp_path, {"train.py": program, "README.md": readme}))
+    assert chooser.choose(Task(id="a", metric="accuracy", dataset="DBLP")).command.endswith("dblp")
+    with pytest.raises(Undecided, match="runs on dblp"):
+        chooser.choose(Task(id="a", metric="accuracy", dataset="Cora"))
+
+
 def test_a_seed_is_passed_unless_the_command_fixes_it(tmp_path):
     code = code_of(tmp_path, {"train.py": TRAIN})
     assert seeded("python train.py -x | tee log", ".", code) == ('python train.py --seed="$SEED" -x | tee log', True)

@@ -1,4 +1,4 @@
-"""The command-line options that a program declares: argparse, optparse, click and absl flags."""
+"""The command-line options that a program declares: argparse, configargparse, optparse, click and absl flags."""
 
 import ast
 import re
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bots.common.code import Code
 from relay.text.words import VOCABULARY
 
-DECLARES = re.compile(r"\b(?:add_argument|add_option|click\.option|DEFINE_\w+)\(")
+DECLARES = re.compile(r"\b(?:add_argument|add_option|click\.option|DEFINE_\w+|add(?=\(['\"]-))\(")
 
 
 class Option(NamedTuple):
@@ -31,7 +31,7 @@ class Option(NamedTuple):
         return max(self.flags, key=len) if self.flags[0].startswith("-") else None
 
     def value_in(self, argv: tuple[str, ...]) -> str | None:
-        for index, word in enumerate(argv):
+        for index, word in sorted(enumerate(argv), key=lambda each: each[1].partition("=")[0] not in self.flags):
             name, equals, value = word.partition("=")
             # argparse also takes a unique prefix of a long flag.
             if name in self.flags or (len(name) > 3 and self.flag and self.flag.startswith(name)):

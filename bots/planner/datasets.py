@@ -51,13 +51,26 @@ def adapted(candidate: Candidate, task: Task, options: list[Option], offered: li
     )
 
 
+def selected(chosen: Candidate, options: list[Option]) -> dict[Option, str]:
+    """The dataset options' values. What is typed counts too: a program can read it in more ways than are known here."""
+    declared = {flag for option in options for flag in option.flags}
+    typed = (word.partition("=")[0] for word in chosen.argv if re.match("--?[a-z]", word))
+    others = (Option((flag,), None, (), "", chosen.found_in) for flag in typed if flag not in declared)
+    options = [*options, *(each for each in others if "/" not in (each.value_in(chosen.argv) or ""))]
+    return {
+        each: value for each in options if each.is_dataset and (value := each.value_in(chosen.argv) or each.default)
+    }
+
+
 def check(chosen: Candidate, task: Task, options: list[Option], offered: list[Candidate], code: Code) -> None:
     """Raises `Undecided` if the command runs on another dataset."""
     asked = words(task.metric, task.dataset)
-    for option in options:
-        value = option.value_in(chosen.argv) or option.default
+    values = selected(chosen, options)
+    # With `--data citation --dataset cora`, one of the two is a family.
+    named = any(words(value) - FILLER and known_to(words(value), asked) for value in values.values())
+    for option, value in () if named else reversed(values.items()):
         others = [each for each in values_of(option, chosen, offered) if words(each) - FILLER and words(each) <= asked]
-        if option.is_dataset and value and not known_to(words(value), asked) and (task.dataset or others):
+        if not known_to(words(value), asked) and (task.dataset or others):
             raise Undecided(
                 f"The nearest command, `{chosen.command}`, runs on {value} ({option.place}), "
                 "which the task does not name.",
