@@ -119,3 +119,4 @@ def test_a_programs_own_advice_names_a_missing_package():
     advice = "Could not load it. Run 'pip install PyYAML'."
     assert (classify(advice).kind, classify(advice).subject) == ("module", "PyYAML")
     assert classify(f"{advice}\nFileNotFoundError: No such file or directory: 'a.yml'").kind == "file"
+    assert classify(f"UserWarning: {advice}\nTo update, run: pip install --upgrade pip\nAborted") is None

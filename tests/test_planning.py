@@ -82,7 +82,9 @@ def test_a_program_is_found_where_no_command_is_written(tmp_path, readme, comman
     assert Chooser(code_of(tmp_path, files)).choose(Task(id="a", metric="linear accuracy")).command == command
 
 
-@pytest.mark.parametrize("line", ["dataname = '{}'", "data = '{}'", "rows = load('sets/{}.mat')"])
+@pytest.mark.parametrize(
+    "line", ["dataname = '{}'", "data = '{}'", "dataset = '{}'\nds = 'raw'", "rows = load('sets/{}.mat')"]
+)
 def test_a_program_that_is_set_to_another_dataset_is_not_run(tmp_path, line):
     program = f"# {line.format('letter')}\n{line.format('cardio')}\nprint('accuracy')"
     chooser = Chooser(code_of(tmp_path, {"demo.py": program, "sets/cardio.mat": "", "sets/letter.mat": ""}))

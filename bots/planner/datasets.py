@@ -3,6 +3,7 @@
 import posixpath
 import re
 import shlex
+from collections import Counter
 
 from bots.common.code import PYTHON, Code, R
 from bots.common.options import Option
@@ -12,7 +13,7 @@ from relay.records import Task
 from relay.text.words import FILLER, METRICS, SPLITS, VOCABULARY, Wish, Words, words
 
 NAMES = "|".join(name.replace(" ", "_") for name in VOCABULARY["datasets"])
-FIXED = re.compile(rf"""(?mi)^\s*(?:{NAMES})\s*(?:=|<-)\s*["']([\w-]+)["']""")
+FIXED = re.compile(rf"""(?mi)^\s*({NAMES})\s*(?:=|<-)\s*["']([\w-]+)["']""")
 LISTED = re.compile(r"(?<=['\"])[\w-]+(?=['\"])|[\w-]+(?=\s*[,|/])|(?:(?<=[,|/] )|(?<=[,|/])|(?<=or ))[\w-]+")
 
 
@@ -76,10 +77,12 @@ def check(chosen: Candidate, task: Task, options: list[Option], offered: list[Ca
                 "which the task does not name.",
                 "Give the task a `command` that selects its dataset.",
             )
-    fixed = [name for name in FIXED.findall(code.text(chosen.script)) if words(name) - SPLITS]
+    assigned = FIXED.findall(code.text(chosen.script))
+    times = Counter(variable for variable, _ in assigned)
+    fixed = [name for variable, name in assigned if times[variable] == 1 and words(name) - SPLITS - FILLER]
     data_files = words(*(path for path in code.files if not path.endswith((".py", ".md"))))
     wanted = words(task.dataset) or (asked & data_files) - FILLER - SPLITS - METRICS
-    if len(fixed) == 1 and wanted and not known_to(words(fixed[0]), asked):
+    if fixed and wanted and not any(known_to(words(name), asked) for name in fixed):
         raise Undecided(
             f"{chosen.script} fixes its dataset to {fixed[0]}, which the task does not name.",
             "Change that line in the source, then run again.",

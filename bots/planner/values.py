@@ -104,8 +104,11 @@ def discovered(turn: Turn, experiment: Experiment, code: Code) -> Outputs:
     options = [option for script in scripts for option in options_of(code, script) if option.value_in(argv) is None]
     defaults = (option.default for option in options if option.choices or option.is_dataset)
     text = "\n".join(map(code.text, scripts))
-    data = [*FIXED.findall(text), *map(posixpath.basename, opened(code, scripts))]
-    data += re.findall(r"[A-Z]+(?![a-z])|[A-Z][a-z]+", experiment.command)  # as in TinyMNISTDemo.py
-    settings = words(experiment.command, experiment.workdir, turn.state.request.source.name, *defaults, *data)
+    fixed = (name for _, name in FIXED.findall(text))
+    settings = words(experiment.command, experiment.workdir, turn.state.request.source.name, *defaults, *fixed)
+    # A dataset may also be named by a file that is read, or by a part of a name such as TinyMNISTDemo.py.
+    parts = re.findall(r"[A-Z]+(?![a-z])|[A-Z][a-z]+", experiment.command)
+    datasets = words(*(turn.state.tasks[task].dataset for task in experiment.tasks))
+    settings |= datasets & words(*parts, *map(posixpath.basename, opened(code, scripts)))
     written = outputs_of(turn, turn.state.discovered[experiment.name]).get("trial0", {})
     return Outputs(written, settings, words(*re.findall(r"(?m)^\s*print\b(.*)", text)))
