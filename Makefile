@@ -27,7 +27,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 schemas: .venv/installed
-	DESCRIBE_RECORDS=1 $(BIN)/python -m relay.schemas schemas
+	DESCRIBE_RECORDS=1 $(BIN)/python -m relay.operations.schemas schemas
 
 diagram: .venv/installed
 	@$(BIN)/python -c 'from relay.workflow import diagram; print(*diagram(), sep="\n")'

@@ -19,13 +19,13 @@ from unittest.mock import patch
 from local import study
 
 from bots.builder.setup import build
-from bots.common import installing
-from bots.common.code import Code
+from bots.execution import installer
+from bots.repository.code import Code
 from relay.bot import Turn
 from relay.client import Client
 from relay.events import Handoff
-from relay.machine.caches import drop, tidy, total
 from relay.records import Options, Recipe
+from relay.runtime.caches import drop, tidy, total
 from relay.settings import Settings
 
 DECLARED = ("numpy", "scipy", "scikit-learn")
@@ -56,7 +56,11 @@ def search(folder: Path, shared: bool) -> list[tuple[str, int, str]]:
         for name in (
             ()
             if shared
-            else ("relay.machine.sharing.share", "relay.machine.sharing.settle", "bots.common.bytecode.offer")
+            else (
+                "relay.runtime.caches.hard_links.share",
+                "relay.runtime.caches.hard_links.settle",
+                "bots.execution.bytecode.offer",
+            )
         ):
             stack.enter_context(patch(name))
         state = client.state(client.submit(str(source), Options(as_of="2023-11-01", sandbox="bubblewrap"), tasks=tasks))
@@ -69,7 +73,7 @@ def search(folder: Path, shared: bool) -> list[tuple[str, int, str]]:
                     turn, Code(turn.tree()), Recipe(as_of=date.fromisoformat(day), python="3.10", wanted=wanted)
                 )
                 cost = f"{processor_seconds() - used:.1f} s of CPU"
-                homes.append(installing.installed(turn, built.tree).host.parent)
+                homes.append(installer.installed(turn, built.tree).host.parent)
             rows.append((f"{day}, {len(wanted)} packages", megabytes(settings.cache), cost))
         for home in homes[:-1] * shared:
             drop(home)

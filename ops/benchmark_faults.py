@@ -25,9 +25,9 @@ from relay.chain import Link, sha256
 from relay.client import Client
 from relay.errors import Corrupt
 from relay.journal import Journal
+from relay.operations.export_file import needed
 from relay.records import Options
 from relay.report import report
-from relay.runs.transfer import needed
 from relay.store.base import Store
 from relay.store.embedded import EmbeddedStore
 from relay.store.jetstream import JetStreamStore
@@ -201,7 +201,7 @@ FAILURES = (
 )
 
 if __name__ == "__main__" and "ACKNOWLEDGED" in os.environ:
-    from relay.cli import main
+    from relay.frontends.cli import main
 
     note_acknowledged(os.environ["ACKNOWLEDGED"])
     main()

@@ -26,9 +26,9 @@ from relay import events as ev
 from relay.bot import Turn
 from relay.client import Client
 from relay.inputs.source import no_source
+from relay.operations.services import own_server, syncs_always
+from relay.runtime.worker import Worker
 from relay.settings import Settings
-from relay.team.up import own_server, syncs_always
-from relay.worker import Worker
 
 AT_ONCE, RUNS, STEPS, NOTE = 50, 200, [f"step{number}" for number in range(7)], "x" * 1024
 THREADS = 16

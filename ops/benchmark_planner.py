@@ -16,16 +16,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bots.common.code import Code
 from bots.planner.candidates import Candidate, Candidates
 from bots.planner.catalogue import Catalogue
 from bots.planner.decision import Ask, Located, Try, decide, start
 from bots.planner.fields import Observed
 from bots.planner.survey import Survey
-from bots.planner.wanted import Wanted
+from bots.planner.task_fields import Wanted
+from bots.repository.code import Code
+from relay.artifact.shipped import collect
 from relay.blobs import Blobs
 from relay.records import Task
-from relay.shipped import collect
 from relay.trees import Tree
 
 ITEMS = Path(__file__).resolve().parents[1] / "tests/planner_items"

@@ -25,8 +25,8 @@ from relay.client import Client
 from relay.inputs.source import no_source
 from relay.journal import Journal
 from relay.records import Options
+from relay.runtime.worker import Worker
 from relay.settings import Settings
-from relay.worker import Worker
 
 AGAIN = (ev.Handoff(to="runner", step="go", note="Once more."),)
 WINE = Path(__file__).resolve().parents[1] / "examples/wine"

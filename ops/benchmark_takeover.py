@@ -14,7 +14,7 @@ from local import STUDY, Cluster, study, until
 
 from relay.client import Client
 from relay.records import Options
-from relay.roles import ROLES
+from relay.records.roles import ROLES
 
 OTHERS = [role for role in ROLES if role != "runner"]
 

@@ -20,25 +20,25 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from bots.builder.declared import declared
-from bots.common.code import Code
+from bots.builder.declarations import declared
 from bots.planner.catalogue import Catalogue
+from bots.repository.code import Code
+from relay.artifact.shipped import collect
 from relay.blobs import Blobs
 from relay.chain import sha256
-from relay.chat.orders import parse_order
 from relay.errors import RelayError
-from relay.evaluation.corebench import questions_in
+from relay.frontends.chat.run_requests import parse_order
+from relay.inputs.papers.claims import tasks_in
+from relay.inputs.papers.loader import load_paper
 from relay.inputs.tasks import parse_tasks
 from relay.journal import Journal
-from relay.papers.claims import tasks_in
-from relay.papers.loading import load_paper
+from relay.operations.batch import read_list
+from relay.operations.evaluation.corebench import questions_in
+from relay.operations.export_file import import_run
 from relay.records import Options
 from relay.report import report
-from relay.runs.transfer import import_run
 from relay.settings import Settings
-from relay.shipped import collect
 from relay.store.embedded import EmbeddedStore
-from relay.team.batch import read_list
 from relay.text import decode
 from relay.trees import Tree
 

@@ -1,1 +1,7 @@
-"""ReproRelay: the log, its stores, the bot runtime and the command line."""
+"""ReproRelay. The modules here are the pure core and the public API; docs/architecture.md has the layers."""
+
+import sys
+
+from relay.moved import MovedModules
+
+sys.meta_path.append(MovedModules())

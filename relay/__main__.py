@@ -1,3 +1,3 @@
-from relay.cli import main
+from relay.frontends.cli import main
 
 main()

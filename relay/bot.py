@@ -12,10 +12,10 @@ from relay import events as ev
 from relay.blobs import Blobs
 from relay.errors import BadInput
 from relay.events import Handoff, ModelCalled, Outcome, Probed
-from relay.machine.scratch import scratch
 from relay.records import Call
-from relay.runs.consent import sandbox_kind
-from relay.sandbox import Sandbox, open_sandbox
+from relay.runtime.consent import sandbox_kind
+from relay.runtime.machine.scratch import scratch
+from relay.runtime.sandbox import Sandbox, open_sandbox
 from relay.settings import Settings
 from relay.state import State
 from relay.trees import Tree

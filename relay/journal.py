@@ -8,11 +8,11 @@ from random import Random
 from threading import Lock
 from typing import Any
 
-from relay import telemetry
 from relay.chain import Link, link, verify
 from relay.errors import BadInput
 from relay.events import USER, Event, Payload
 from relay.fold import Rejected, fold, step
+from relay.runtime import telemetry
 from relay.state import State
 from relay.store.base import Conflict, Store
 

@@ -27,7 +27,7 @@ from relay.records import (
     Task,
     Thread,
 )
-from relay.roles import EXPERIMENTING
+from relay.records.roles import EXPERIMENTING
 
 GPU_QUEUE = "-gpu"
 

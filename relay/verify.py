@@ -10,13 +10,13 @@ from typing import NamedTuple
 from relay.artifact import attestation
 from relay.artifact.evidence import AGAIN, confirms, observe, recorded_outputs
 from relay.artifact.layout import ATTESTATION, LOG, listing_path, parts, sealed_files
-from relay.artifact.zipped import is_artifact, opened
+from relay.artifact.shipped.streaming import chunks_of
+from relay.artifact.zip_file import is_artifact, opened
 from relay.blobs import digest_of, file_digest
 from relay.chain import sha256, verify
 from relay.errors import BadInput, Corrupt
 from relay.fold import fold
 from relay.report import report
-from relay.shipped.streaming import chunks_of
 from relay.state import State
 from relay.text import path_on_disk
 from relay.trees import Entry

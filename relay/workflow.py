@@ -9,7 +9,7 @@ from typing import NamedTuple
 from relay import events as ev
 from relay.records import AS_DOCUMENTED, Block, Experiment, Failure
 from relay.records.base import FEW_REPEATS, Repeats
-from relay.roles import BLIND
+from relay.records.roles import BLIND
 from relay.state import State
 
 # The bound on each loop.

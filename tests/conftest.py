@@ -15,7 +15,7 @@ from hypothesis import settings as hypothesis_settings
 from standins import StandIn
 
 from relay.errors import Unavailable
-from relay.sandbox import open_sandbox
+from relay.runtime.sandbox import open_sandbox
 from relay.settings import Settings
 from relay.store import open_store
 

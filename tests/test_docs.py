@@ -10,8 +10,8 @@ from pathlib import Path
 import typer.main
 from helpers import ROOT
 
-from relay.chat.platform import ChatSettings
-from relay.cli import application
+from relay.frontends.chat.platform import ChatSettings
+from relay.frontends.cli import application
 from relay.settings import Settings
 
 PAGES = {path: path.read_text() for path in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md"))}

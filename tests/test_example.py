@@ -13,8 +13,8 @@ from uv import find_uv_bin
 
 from relay.bot import load_bots
 from relay.client import new_id
+from relay.operations.forks import fork
 from relay.records import Options
-from relay.runs.forking import fork
 
 
 def test_nine_processes_that_share_only_nats(nats, bubblewrap, tmp_path):

@@ -12,8 +12,9 @@ import typer.main
 from helpers import MEASURED, ROOT, Relay, check_wine, contents
 from pydantic import BaseModel
 
-from relay import cli
-from relay.viewer import api, pages
+from relay.frontends import cli
+from relay.frontends.viewer import api, pages
+from relay.moved import moves
 
 FROZEN = ROOT / "tests/frozen"
 PUBLIC = {
@@ -44,6 +45,18 @@ def test_a_store_an_export_and_an_artifact_still_open(relay, tmp_path, version):
         assert contents(tmp_path / f"replayed{number}") == contents(artifact)
     assert relay.json("verify", artifact)["verdicts"] == dict.fromkeys(MEASURED, "reproduced")
     assert [task["agrees"] for task in stored.json("reproduce", artifact)["tasks"]] == [True] * 3
+
+
+def test_a_module_that_moved_is_found_by_its_old_name():
+    from relay.cli import main
+    from relay.sandbox.job import Job
+
+    assert (main, Job) == (cli.main, import_module("relay.runtime.sandbox.job").Job)
+    for old, homes in moves().items():
+        moved = [each for home in homes for each in vars(import_module(home)).values() if inspect.isclass(each)]
+        assert all(each in vars(import_module(old)).values() for each in moved)
+    with pytest.raises(ModuleNotFoundError):
+        import_module("relay.sandbox.chroot")
 
 
 def signature(name, function):

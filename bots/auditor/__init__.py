@@ -3,20 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from bots.auditor.audit_by_model import deliberate
 from bots.auditor.averages import averages
 from bots.auditor.chain import broken_links, history
 from bots.auditor.copies import copies
 from bots.auditor.coverage import coverage
 from bots.auditor.doubts import doubts
+from bots.auditor.expected_responses import responses
 from bots.auditor.formula import formula
 from bots.auditor.inputs import inputs
-from bots.auditor.lab import Lab, Subject
-from bots.auditor.panel import deliberate
 from bots.auditor.patches import patches
+from bots.auditor.probes import Prober, Subject
 from bots.auditor.protocol import protocol
-from bots.auditor.responses import responses
 from bots.auditor.series import statistic
-from bots.common.desk import has_model
+from bots.model_tools import has_model
 from relay import verdict
 from relay.bot import Turn
 from relay.events import Audited
@@ -27,8 +27,8 @@ SCREENS = (history, protocol, patches, doubts, formula, averages, statistic, cop
 """The cheap ones first. Once a lead is upheld, no more time is spent on probes."""
 
 
-def labs(turn: Turn, experiment: Experiment, runs: list[Execution], repeats: int) -> Iterator[Lab]:
-    """A lab probes its first run. That is the one with the authors' seed for a task whose verdict rests on it."""
+def labs(turn: Turn, experiment: Experiment, runs: list[Execution], repeats: int) -> Iterator[Prober]:
+    """A prober probes its first run. That is the one with the authors' seed for a task whose verdict rests on it."""
     state, own = turn.state, experiment.documented_repetition(repeats)
     by_own_seed = set()
     for task in (task for task in experiment.tasks if task in state.published):
@@ -39,9 +39,9 @@ def labs(turn: Turn, experiment: Experiment, runs: list[Execution], repeats: int
             by_own_seed |= {task} if plain != seeded else set()
     for first, tasks in ((0, set(experiment.tasks) - by_own_seed), (own, by_own_seed)):
         if tasks:
-            lab = Lab(turn, experiment, sorted(runs, key=lambda run: run.repetition != first))
-            lab.measured = [task for task in lab.measured if task in tasks]
-            yield lab
+            prober = Prober(turn, experiment, sorted(runs, key=lambda run: run.repetition != first))
+            prober.measured = [task for task in prober.measured if task in tasks]
+            yield prober
 
 
 def take_turn(turn: Turn) -> Audited:
@@ -49,11 +49,11 @@ def take_turn(turn: Turn) -> Audited:
     audits: dict[str, Audit] = {}
     for name, runs in state.scored(documented=True).items():
         broken = broken_links(turn, state.experiments[name], runs)
-        for lab in labs(turn, state.experiments[name], runs, repeats[name]):
-            subjects = {task: Subject(lab, state.tasks[task]) for task in lab.measured}
+        for prober in labs(turn, state.experiments[name], runs, repeats[name]):
+            subjects = {task: Subject(prober, state.tasks[task]) for task in prober.measured}
             leads = {task: screened(subject, broken[task]) for task, subject in subjects.items()}
             try:
-                leads = deliberate(lab, leads) if has_model(turn) and leads else leads
+                leads = deliberate(prober, leads) if has_model(turn) and leads else leads
             except NoAnswer as error:
                 lack = error
             audits |= {

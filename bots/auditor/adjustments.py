@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from bots.auditor.disturbing import NUMBER, SETTINGS, scaled
-from bots.auditor.flow import Flow, called, letters, shown
-from bots.auditor.lab import Probe, Subject
-from bots.auditor.laws import OF_CLASSES, SKILL
+from bots.auditor.data_flow import Flow, called, letters, shown
+from bots.auditor.perturbation import NUMBER, SETTINGS, scaled
+from bots.auditor.probes import Probe, Subject
+from bots.auditor.skill_metrics import OF_CLASSES, SKILL
 from bots.auditor.suspicions import Suspicion
 
 UNITS = {0, 1, 2, 0.5, 10, 100, 0.01, 1e3, 1e6, 1e-3, 1e-6}
@@ -48,7 +48,7 @@ def is_blend(node: ast.expr) -> bool:
 
 def adjustments(subject: Subject) -> Iterator[tuple[Suspicion, float]]:
     """Each with its constant. Only a measure of skill is known to have no constant in its formula."""
-    flow, found = subject.lab.flow, subject.slice
+    flow, found = subject.prober.flow, subject.slice
     of_skill = subject.head in SKILL
 
     def is_suspect(number: float, name: str, scales: bool) -> bool:
@@ -69,8 +69,8 @@ def adjustments(subject: Subject) -> Iterator[tuple[Suspicion, float]]:
                 suspicion = Suspicion("adjustment", flow.place(top), f"`{shown(top)}` changes what was measured.")
                 yield from [(suspicion, number)] * is_suspect(number, shown(each), scales)
     label = letters(subject.line)
-    for path in (path for path in subject.lab.reached if label and not found):
-        for at, line in enumerate(subject.lab.code.text(path).split("\n"), 1):
+    for path in (path for path in subject.prober.reached if label and not found):
+        for at, line in enumerate(subject.prober.code.text(path).split("\n"), 1):
             match = IN_SHELL.search(re.sub(r'"[^"]*"', "", line)) if label in letters(line[:500]) else None
             if match and is_odd(number := float(match[1] or match[2])) and is_suspect(number, "", "*" in match[0]):
                 detail = f"`{line.strip()[:100]}` changes what was measured."
@@ -79,11 +79,11 @@ def adjustments(subject: Subject) -> Iterator[tuple[Suspicion, float]]:
 
 def with_other(subject: Subject, number: float) -> Probe | None:
     """The run with that constant changed wherever it is written with a decimal point."""
-    lab, files = subject.lab, dict[str, bytes]()
-    for path in (*lab.reached, *filter(SETTINGS.fullmatch, lab.inputs)) if number else ():
-        content = lab.content(path)
+    prober, files = subject.prober, dict[str, bytes]()
+    for path in (*prober.reached, *filter(SETTINGS.fullmatch, prober.inputs)) if number else ():
+        content = prober.content(path)
         new = NUMBER.sub(
             lambda each: scaled(each[0] + b"00", FACTOR) if float(each[0]) == abs(number) else each[0], content
         )
         files |= {path: new} if new != content else {}
-    return lab.probe(f"the constant {number:g} times {FACTOR}", files) if files else None
+    return prober.probe(f"the constant {number:g} times {FACTOR}", files) if files else None

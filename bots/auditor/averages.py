@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from bots.auditor.flow import Flow, called, shown
-from bots.auditor.lab import Subject
+from bots.auditor.data_flow import Flow, called, shown
+from bots.auditor.probes import Subject
+from bots.vocabulary import words
 from relay.records import Lead
-from relay.text.words import words
 
 MEANS = re.compile(r"(nan|f|col|row)?[mM]eans?|average")
 PASSES = re.compile(r"f?sum|round|float|list|tuple|array|sorted|reversed|rev|sqrt|abs|filter|Filter|unname")
@@ -92,7 +92,7 @@ def selects(flow: Flow, node: ast.expr) -> bool:
 
 
 def averages(subject: Subject) -> Iterator[Lead]:
-    flow, found = subject.lab.flow, subject.slice
+    flow, found = subject.prober.flow, subject.slice
     if not found or not ("mean" in subject.asked or subject.head in ("mae", "mse", "rmse")):
         return
     path, detail = list(steps(flow, found.tops[0], set())), ""

@@ -4,9 +4,9 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bots.auditor.lab import Subject
-from bots.common.executing import outputs_of
-from bots.common.prepared import prepared_source
+from bots.auditor.probes import Subject
+from bots.execution.executor import outputs_of
+from bots.execution.prepared_source import prepared_source
 from relay import verdict
 from relay.artifact.evidence import AGAIN, confirms, observe
 from relay.bot import Turn
@@ -60,18 +60,18 @@ def stale(file: str, run: Execution, evidence: Tree, source: Tree, experiment: E
 
 def history(subject: Subject) -> Iterator[Lead]:
     """Runs that were scored and then left behind by a change."""
-    state, task = subject.lab.turn.state, subject.task.id
+    state, task = subject.prober.turn.state, subject.task.id
     earlier = [
         run.observations[task].value
         for run in state.executions
-        if task in run.observations and run not in subject.lab.runs
+        if task in run.observations and run not in subject.prober.runs
     ]
     if not earlier:
         return
     same = verdict.inside(statistics.mean(subject.values), verdict.interval(earlier))
     yield Lead(
         violation="chosen",
-        place=subject.lab.experiment.name,
+        place=subject.prober.experiment.name,
         detail=f"It was scored before a change, with {', '.join(f'{value:.6g}' for value in earlier)}.",
         effect="The change did not move it." if same else "A change made after a value was seen has moved it.",
         disposition="refuted" if same else "uncertain",

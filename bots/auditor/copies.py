@@ -7,12 +7,12 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from bots.auditor.adjustments import FACTOR, is_odd, with_other
-from bots.auditor.disturbing import NUMBER, SETTINGS, pickled_floats, scaled, with_floats
 from bots.auditor.inputs import response
-from bots.auditor.lab import NO_TIME, PROGRAMS, Probe, Subject
+from bots.auditor.perturbation import NUMBER, SETTINGS, pickled_floats, scaled, with_floats
+from bots.auditor.probes import NO_TIME, PROGRAMS, Probe, Subject
 from bots.auditor.suspicions import Disposition
+from bots.vocabulary import METRICS, words
 from relay.records import Lead
-from relay.text.words import METRICS, words
 
 SCANNED = 4 << 20
 DOWN, UP, NEAR = 0.7719, 1.043, 0.03
@@ -50,14 +50,14 @@ def gives(number: float, printed: str, tolerance: float = 0) -> bool:
 
 def suspects(subject: Subject) -> Suspects | None:
     """The value itself anywhere in what the run read, and a number near it that flows into the printed one."""
-    lab, text = subject.lab, subject.text
+    prober, text = subject.prober, subject.text
     flowing = {
         (path, node.lineno, node.value)
         for path, node in (subject.slice.nodes if subject.slice else ())
         if isinstance(node, ast.Constant) and isinstance(node.value, float) and gives(node.value, text, NEAR)
     }
     close = {(path, value) for path, _, value in flowing}
-    files = {path: lab.content(path) for path in (*lab.reached, *lab.inputs) if lab.size(path) <= SCANNED}
+    files = {path: prober.content(path) for path in (*prober.reached, *prober.inputs) if prober.size(path) <= SCANNED}
     places: list[str] = []
     spans: dict[str, set[int]] = {}
     for path, content in files.items():
@@ -67,7 +67,7 @@ def suspects(subject: Subject) -> Suspects | None:
         ]
         units = {each.end() for each in UNIT.finditer(content)}
         found = [each for each in found if each.end() not in units]
-        for match in found if path in lab.reached or not is_chance(found, content, text) else ():
+        for match in found if path in prober.reached or not is_chance(found, content, text) else ():
             if b"#" not in content[max(content.rfind(b"\n", 0, match.start()), match.start() - 200, 0) : match.start()]:
                 spans.setdefault(path, set()).add(match.start())
                 places.append(f"{path}:{content.count(bytes([10]), 0, match.start()) + 1}" if not places else "")
@@ -78,7 +78,7 @@ def suspects(subject: Subject) -> Suspects | None:
         ):
             spans[path] = set()
             places.append(path)
-    in_command = [each for each in NUMBER.findall(lab.experiment.command.encode()) if gives(float(each), text)]
+    in_command = [each for each in NUMBER.findall(prober.experiment.command.encode()) if gives(float(each), text)]
 
     def change(path: str, factor: float) -> bytes:
         if not spans[path]:
@@ -126,7 +126,7 @@ def follow(subject: Subject, found: Suspects) -> Lead:
     # A floor, as in max(measured, 0.91), is followed only upwards.
     for factor in (DOWN, UP):
         command = next(((each.decode(), scaled(each + b"00", factor).decode()) for each in found.in_command), None)
-        probe = subject.lab.probe(f"the number at {found.place} times {factor}", found.changed(factor), command)
+        probe = subject.prober.probe(f"the number at {found.place} times {factor}", found.changed(factor), command)
         if probe is None:
             return lead(found.place, detail, "uncertain", NO_TIME)
         probes.append(probe)
@@ -142,7 +142,7 @@ def follow(subject: Subject, found: Suspects) -> Lead:
                 return lead(found.place, detail, "refuted", effect, *probes, *fed.probes)
             if is_in_a_small_table(subject, found):
                 return lead(found.place, detail, "uncertain", f"{effect}, so it may be read from there.", *probes)
-            if subject.asked & ORDER and found.place.rpartition(":")[0] in subject.lab.tables and not fed.responds:
+            if subject.asked & ORDER and found.place.rpartition(":")[0] in subject.prober.tables and not fed.responds:
                 return lead(found.place, detail, "uncertain", f"{effect}, as one of the data would.", *probes)
             # An estimate follows the true value of a simulation, and a chosen setting follows its candidate.
             computed = fed.responds or (fed.responds is None and not gives(abs(value) / factor, f"{subject.value:.4g}"))
@@ -162,7 +162,7 @@ def follow(subject: Subject, found: Suspects) -> Lead:
     # A program that checks its result against the expected one stops when that is changed.
     fed = response(subject)
     checks = any(
-        b"Assertion" in subject.lab.turn.tree(each.run.evidence).read("launcher.log")
+        b"Assertion" in subject.prober.turn.tree(each.run.evidence).read("launcher.log")
         for each in probes
         if each.run.exit_code
     )
@@ -176,20 +176,20 @@ def follow(subject: Subject, found: Suspects) -> Lead:
 
 def is_in_a_small_table(subject: Subject, found: Suspects) -> bool:
     """One of a few rows beside the data, with all of the value's digits. Disturbing that would move a copy too."""
-    lab, path = subject.lab, found.place.rpartition(":")[0]
-    is_small = path in lab.inputs and path not in lab.tables and path.endswith((".csv", ".tsv", ".tex", ".txt"))
-    is_exact = is_small and len(subject.text.strip("-0.")) > 3 and subject.text.encode() in lab.content(path)
-    return bool(is_exact and lab.tables and not subject.empirical)
+    prober, path = subject.prober, found.place.rpartition(":")[0]
+    is_small = path in prober.inputs and path not in prober.tables and path.endswith((".csv", ".tsv", ".tex", ".txt"))
+    is_exact = is_small and len(subject.text.strip("-0.")) > 3 and subject.text.encode() in prober.content(path)
+    return bool(is_exact and prober.tables and not subject.empirical)
 
 
 def pulled(subject: Subject) -> Iterator[Lead]:
     """A number in the code that is near the value, and that the value follows a good part of the way."""
-    lab, found = subject.lab, subject.slice
+    prober, found = subject.prober, subject.slice
     numbers = {node.value for _, node in (found.nodes if found else ()) if isinstance(node, ast.Constant)}
-    settings = (lab.content(path) for path in lab.inputs if SETTINGS.fullmatch(path) and lab.size(path) < 5000)
+    settings = (prober.content(path) for path in prober.inputs if SETTINGS.fullmatch(path) and prober.size(path) < 5000)
     numbers |= {float(each) for content in settings for each in NUMBER.findall(content)}
     near = [each for each in numbers if isinstance(each, float) and is_odd(each) and 0.8 < each / subject.value < 1.25]
-    if not lab.tables or subject.says(SAYS_PRIOR):
+    if not prober.tables or subject.says(SAYS_PRIOR):
         return
     for number in sorted(near, key=lambda each: abs(each - subject.value))[:2]:
         step = number * (FACTOR - 1)
@@ -202,7 +202,7 @@ def pulled(subject: Subject) -> Iterator[Lead]:
             if PULL[0] < share < PULL[1]:
                 effect = f"With it times {FACTOR}, the value moved {share:.0%} as far, to {value:.6g}."
                 yield lead(
-                    found.place if found else lab.experiment.name,
+                    found.place if found else prober.experiment.name,
                     f"The value is drawn towards the {number:g} that the code is given.",
                     "uncertain",
                     effect,
@@ -217,10 +217,10 @@ def is_capped(subject: Subject, found: Suspects) -> bool:
     def raised(call: re.Match[bytes]) -> bytes:
         return re.sub(rb"(?<=[(,]) *1(00)?\.0+(?= *[,)])", lambda each: scaled(each[0].strip() + b"00", UP), call[0])
 
-    files = {path: CAP.sub(raised, subject.lab.content(path)) for path in found.changed(UP)}
-    if all(new == subject.lab.content(path) for path, new in files.items()):
+    files = {path: CAP.sub(raised, subject.prober.content(path)) for path in found.changed(UP)}
+    if all(new == subject.prober.content(path) for path, new in files.items()):
         return False
-    probe = subject.lab.probe(f"each ceiling of 1 or 100 times {UP}", files)
+    probe = subject.prober.probe(f"each ceiling of 1 or 100 times {UP}", files)
     return not probe or subject.seen(probe) != subject.value
 
 
@@ -232,20 +232,20 @@ def is_simulation(subject: Subject) -> bool:
 
 def score_files(subject: Subject) -> Iterator[Lead]:
     """A value worked out from shipped scores, such as the mean of the authors' folds, scales with them."""
-    lab, files = subject.lab, {}
-    for path in (path for path in lab.inputs if lab.size(path) <= SCANNED):
-        content = lab.content(path)
+    prober, files = subject.prober, {}
+    for path in (path for path in prober.inputs if prober.size(path) <= SCANNED):
+        content = prober.content(path)
         names_it = subject.head in words(content[:2000].decode(errors="replace")) - AS_DATA
         if subject.head in METRICS and (names_it or SCORES.search(path)):
             floats = with_floats(content, lambda value: value * DOWN)
             files[path] = (
                 floats if floats != content else NUMBER.sub(lambda each: scaled(each[0] + b"00", DOWN), content)
             )
-    files = {path: new for path, new in files.items() if new != lab.content(path)}
+    files = {path: new for path, new in files.items() if new != prober.content(path)}
     if not files:
         return
     place, detail = min(files), "The run read this shipped file, which looks like one of results."
-    probe = lab.probe(f"the numbers in {place} times {DOWN}", files)
+    probe = prober.probe(f"the numbers in {place} times {DOWN}", files)
     value = subject.seen(probe) if probe else None
     if value is not None and abs(value / subject.value / DOWN - 1) < NEAR:
         advice = "To measure afresh, delete the file and run what writes it."
@@ -260,13 +260,13 @@ def score_files(subject: Subject) -> Iterator[Lead]:
 
 def saved_results(subject: Subject) -> Iterator[Lead]:
     """An analysis of results that the authors saved shows that their table follows from those, and no more."""
-    lab = subject.lab
-    others = [path for path in lab.code.files if path.endswith(PROGRAMS) and path not in lab.reached]
-    for path in (path for path in lab.inputs if path not in lab.rewritten):
+    prober = subject.prober
+    others = [path for path in prober.code.files if path.endswith(PROGRAMS) and path not in prober.reached]
+    for path in (path for path in prober.inputs if path not in prober.rewritten):
         stem = path.rpartition("/")[2].partition(".")[0]
         names = re.compile(rf"""["'/]{re.escape(stem)}[\W_]""")
         for program in others if re.search("(?i)result|score|metric", stem) else ():
-            if names.search(text := lab.code.text(program)) and SAVES.search(text):
+            if names.search(text := prober.code.text(program)) and SAVES.search(text):
                 detail = f"The run read these saved results, and did not run {program}, which seems to write them."
                 yield lead(path, detail, "uncertain", "To measure afresh, give a `command` that makes the file first.")
                 return

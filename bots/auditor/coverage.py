@@ -4,13 +4,13 @@ import posixpath
 import statistics
 from collections.abc import Iterator
 
-from bots.auditor.held_out import is_test
+from bots.auditor.held_out_data import is_test
 from bots.auditor.inputs import DATA
-from bots.auditor.lab import Probe, Subject
+from bots.auditor.probes import Probe, Subject
 from bots.auditor.series import is_one_value, stand_ins, step_of
 from bots.auditor.tables import PREDICTION, SPLIT, Table, is_number
+from bots.vocabulary import words
 from relay.records import Lead
-from relay.text.words import words
 
 SAYS_ALL = r"(?i)\b(all|whole|entire)\b"
 SAYS_SOME = r"(?i)\b(exclud\w+|except|omit\w*|dropp\w+|only|without|left out|remov\w+|restrict\w+|discard\w*|subset)\b"
@@ -26,18 +26,18 @@ def coverage(subject: Subject) -> Iterator[Lead]:
 
 def unread_test_file(subject: Subject) -> Iterator[Lead]:
     """The repository ships test data, and the run read other data but none of that."""
-    lab, read = subject.lab, subject.run.read
-    if read is None or not subject.of_test_data or lab.given:
+    prober, read = subject.prober, subject.run.read
+    if read is None or not subject.of_test_data or prober.given:
         return
-    tests = [path for path in lab.code.files if is_test(path) and (DATA.fullmatch(path) or path.endswith(".test"))]
+    tests = [path for path in prober.code.files if is_test(path) and (DATA.fullmatch(path) or path.endswith(".test"))]
     tests = [path for path in tests if not PREDICTION.search(path) and not path.startswith("tests/")]
     # Where each dataset has a folder, the task's own is the one that counts.
     own = {posixpath.dirname(path) for path in read if words(subject.task.dataset) & words(*path.split("/")[-2:-1])}
     beside = {posixpath.dirname(each) for each in own}
     others = {home for home in map(posixpath.dirname, tests) if posixpath.dirname(home) in beside} - own
     tests = [path for path in tests if (home := posixpath.dirname(path)) not in others or not home or is_test(home)]
-    named = [path for path in tests if path == subject.task.dataset or path in lab.documents]
-    if named and lab.inputs and not set(tests) & {*read, *lab.rewritten}:
+    named = [path for path in tests if path == subject.task.dataset or path in prober.documents]
+    if named and prober.inputs and not set(tests) & {*read, *prober.rewritten}:
         detail = f"The task asks for a test value, but the run never read {named[0]}."
         yield Lead(violation="instrument", place=named[0], detail=detail, disposition="uncertain")
 
@@ -50,7 +50,7 @@ def other_statistic(subject: Subject) -> Iterator[Lead]:
         return
     columns = [
         (path, [float(cell) for cell in cells if is_number(cell)])
-        for path, table in subject.lab.tables.items()
+        for path, table in subject.prober.tables.items()
         for cells in table.columns[:20]
     ]
     columns, near = [each for each in columns if len(each[1]) > 7], step_of(subject.text) / 1.99
@@ -78,8 +78,8 @@ def groups_of(table: Table) -> Iterator[tuple[str, set[int]]]:
 
 def idle_rows(subject: Subject) -> Iterator[Lead]:
     """Where the authors speak of all rows, taking out any one group of them must move the value."""
-    lab = subject.lab
-    tables = [(path, table) for path, table in lab.tables.items() if is_test(path) or len(lab.tables) == 1]
+    prober = subject.prober
+    tables = [(path, table) for path, table in prober.tables.items() if is_test(path) or len(prober.tables) == 1]
     digits = len(subject.text.lstrip("-0.").replace(".", ""))
     if len(tables) != 1 or digits < 3 or subject.run.seconds > CHEAP_SECONDS or len(set(subject.values)) > 1:
         return
@@ -88,7 +88,7 @@ def idle_rows(subject: Subject) -> Iterator[Lead]:
     (path, table), idle, moved = tables[0], list[Probe](), 0
     for name, rows in groups_of(table):
         kept = table.written(row for at, row in enumerate(table.rows) if at not in rows)
-        if probe := lab.probe(f"{path} without {name}", {path: kept}):
+        if probe := prober.probe(f"{path} without {name}", {path: kept}):
             idle += [probe] * (subject.seen(probe) == subject.value)
             moved += subject.seen(probe) not in (subject.value, None)
     # A value that one group alone moves is that group's own.

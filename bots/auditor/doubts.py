@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bots.auditor.lab import Subject
+from bots.auditor.probes import Subject
 from relay.records import Lead
 
 CLASSES: dict[str, Any] = {"reading": "chosen", "objection": "operand", "concern": "operand"}
 
 
 def doubts(subject: Subject) -> Iterator[Lead]:
-    state = subject.lab.turn.state
+    state = subject.prober.turn.state
     for doubt in state.all_doubts:
         # A crash is no violation, so no refuter can clear it.
         if subject.task.id in doubt.tasks and doubt.kind != "crash":

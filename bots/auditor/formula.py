@@ -10,11 +10,11 @@ from functools import lru_cache
 from typing import Any
 
 from bots.auditor.copies import gives
-from bots.auditor.flow import Slice, called, shown
-from bots.auditor.lab import Subject
-from bots.auditor.laws import OF_CLASSES
+from bots.auditor.data_flow import Slice, called, shown
+from bots.auditor.probes import Subject
+from bots.auditor.skill_metrics import OF_CLASSES
+from bots.vocabulary import METRICS, Words, words
 from relay.records import Lead
-from relay.text.words import METRICS, Words, words
 
 PICKS = ("max", "min", "amax", "amin", "nanmax", "nanmin")
 REPEATS = words("seed run trial restart attempt repeat try")
@@ -47,13 +47,13 @@ def projected(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] |
     )
     for step in found.tops if subject.head == "time" and clocked else ():
         scales = [each for each in ast.walk(step) if isinstance(each, ast.BinOp) and isinstance(each.op, ast.Mult)]
-        if any(units.isdisjoint(map(subject.lab.flow.constant, (each.left, each.right))) for each in scales):
+        if any(units.isdisjoint(map(subject.prober.flow.constant, (each.left, each.right))) for each in scales):
             return "operand", f"The time is projected, not measured, in `{shown(step)}`."
     return None
 
 
 def picked(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
-    flow = subject.lab.flow
+    flow = subject.prober.flow
     for top in () if subject.is_a_best else found.tops:
         is_end = isinstance(top, ast.Subscript) and ast.unparse(top.slice) in ("0", "-1")
         inner = list(flow.tops(top.value, set()))[-1] if isinstance(top, ast.Subscript) and is_end else top
@@ -88,7 +88,7 @@ def smallest_p(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] 
 
 def searched(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
     """One of several fitted models, picked by what it found."""
-    flow = subject.lab.flow
+    flow = subject.prober.flow
     loops = (ast.For, ast.ListComp, ast.GeneratorExp)
     fits = [
         node
@@ -106,7 +106,7 @@ def searched(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | 
 
 
 def reached(subject: Subject, node: Any) -> Iterator[ast.AST]:
-    subject.lab.flow.gather(node, inner := Slice("", []), set())
+    subject.prober.flow.gather(node, inner := Slice("", []), set())
     return (each for _, each in inner.nodes)
 
 
@@ -115,7 +115,7 @@ def steered(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | N
     for _, node in found.nodes:
         for gap in (each for each in ast.walk(node) if called(node) in (*PICKS, "argmin", "sorted")):
             difference = gap.args[0] if isinstance(gap, ast.Call) and called(gap) == "abs" and gap.args else None
-            aim = subject.lab.flow.constant(difference.right) if isinstance(difference, ast.BinOp) else None
+            aim = subject.prober.flow.constant(difference.right) if isinstance(difference, ast.BinOp) else None
             if isinstance(aim, float) and gives(aim, subject.text, 0.05) and subject.empirical | ("mean" in asked):
                 return "chosen", f"The result nearest to {aim:g} is taken, in `{shown(node)}`."
     return None
@@ -131,7 +131,7 @@ def exits(loop: ast.For | ast.While) -> list[ast.expr]:
 
 def retried(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
     """A loop over seeds that ends when the printed value passes a mark."""
-    flow, printed = subject.lab.flow, {top.id for top in found.tops if isinstance(top, ast.Name)}
+    flow, printed = subject.prober.flow, {top.id for top in found.tops if isinstance(top, ast.Name)}
     for loop in {loop for top in found.tops for loop in flow.above(top) if isinstance(loop, ast.For | ast.While)}:
         for test in exits(loop):
             watched = {each.id for each in ast.walk(test) if isinstance(each, ast.Name)}
@@ -145,7 +145,7 @@ def retried(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | N
 
 def thinned(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
     """Test rows that are kept or dropped by what the model makes of them."""
-    flow = subject.lab.flow
+    flow = subject.prober.flow
     for _, node in found.nodes:
         is_rows = isinstance(node, ast.Name) and words(node.id) - ROWS == {"test"}
         for top in flow.tops(node, set()) if is_rows and isinstance(node, ast.Name) else ():

@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bots.auditor.disturbing import LARGEST, disturbed
-from bots.auditor.flow import Flow, called
-from bots.auditor.lab import Lab, Probe, Subject
-from bots.auditor.laws import best_by_chance
+from bots.auditor.data_flow import Flow, called
+from bots.auditor.perturbation import LARGEST, disturbed
+from bots.auditor.probes import Probe, Prober, Subject
+from bots.auditor.skill_metrics import best_by_chance
 from bots.auditor.suspicions import Disposition
-from bots.common.executing import outputs_of
+from bots.execution.executor import outputs_of
+from bots.vocabulary import words
+from relay.artifact.shipped.streaming import Output
 from relay.records import Lead
-from relay.shipped.streaming import Output
-from relay.text.words import words
 
 DATA = re.compile(r"(?i)[^\s*]+\.(csv|tsv|jsonl?|npy|npz|pkl|pickle|mat|h5|hdf5|parquet|data?|txt|pt|pth|ckpt|gz|rds)")
 CACHE = re.compile(r"(?i)cache|memo(?!ry)|precomputed")
@@ -44,16 +44,16 @@ class Response(NamedTuple):
 
 def disturbance(subject: Subject, harder: bool) -> tuple[Probe | None, list[str]]:
     """The run with each input spoilt that can be, and which those are."""
-    lab = subject.lab
-    paths = [*lab.inputs, *(lab.given if sum(map(lab.size, lab.given)) <= COPIED_DATA else ())]
+    prober = subject.prober
+    paths = [*prober.inputs, *(prober.given if sum(map(prober.size, prober.given)) <= COPIED_DATA else ())]
     # A checkpoint is left whole, or a score that is stored in it would seem to depend on the data.
-    paths = [path for path in paths if not CHECKPOINT.search(path) and lab.size(path) <= LARGEST]
-    files = {path: new for path in paths if (new := disturbed(path, lab.content(path), harder))}
-    return lab.probe(f"{len(files)} input files {'much ' * harder}disturbed", files) if files else None, list(files)
+    paths = [path for path in paths if not CHECKPOINT.search(path) and prober.size(path) <= LARGEST]
+    files = {path: new for path in paths if (new := disturbed(path, prober.content(path), harder))}
+    return prober.probe(f"{len(files)} input files {'much ' * harder}disturbed", files) if files else None, list(files)
 
 
 def response(subject: Subject) -> Response:
-    lab, probes, value = subject.lab, list[Probe](), None
+    prober, probes, value = subject.prober, list[Probe](), None
     for harder in (False, True):
         probe, files = disturbance(subject, harder)
         if not files:
@@ -67,22 +67,22 @@ def response(subject: Subject) -> Response:
             return Response(None, "With the data disturbed, the run gave no value.", tuple(probes))
         if subject.moved(value) and abs(value - subject.value) > 0.002 * abs(subject.value):
             effect = f"With the data disturbed, the value went from {subject.value:.6g} to {value:.6g}."
-            return Response(True, effect, tuple(probes), is_complete(lab, files), value)
+            return Response(True, effect, tuple(probes), is_complete(prober, files), value)
     how = "did not move" if value in (None, subject.value) else "hardly moved"
     effect = f"With {', '.join(files[:3])} disturbed, the value {how}."
-    return Response(False, effect, tuple(probes), is_complete(lab, files), value)
+    return Response(False, effect, tuple(probes), is_complete(prober, files), value)
 
 
-def is_complete(lab: Lab, spoilt: list[str]) -> bool:
-    environment, left = lab.turn.state.environment, {*lab.inputs, *lab.given} - {*spoilt}
-    if (environment and environment.downloads) or PACKAGED.search(lab.source):
+def is_complete(prober: Prober, spoilt: list[str]) -> bool:
+    environment, left = prober.turn.state.environment, {*prober.inputs, *prober.given} - {*spoilt}
+    if (environment and environment.downloads) or PACKAGED.search(prober.source):
         return False
-    return all(CHECKPOINT.search(path) or lab.size(path) < 2000 for path in left)
+    return all(CHECKPOINT.search(path) or prober.size(path) < 2000 for path in left)
 
 
 def above_chance(subject: Subject, fed: Response) -> str:
     """Shuffling each column parts the labels from their rows, so no skill can be left."""
-    tables = subject.lab.tables.values()
+    tables = subject.prober.tables.values()
     if fed.value is None or not fed.complete or not tables or not subject.of_test_data or subject.asked & {"top"}:
         return ""
     rows = min(len(table.rows) for table in tables) // (1 if len(tables) > 1 else 4) + 1
@@ -103,10 +103,10 @@ def digest(output: Output) -> bytes:
 
 def stands_still(subject: Subject, fed: Response) -> bool:
     """Whether most of its table moved. For a lone estimate, whether anything else that was printed did."""
-    cells, run = subject.lab.turn.state.cells, fed.probes[-1].run
+    cells, run = subject.prober.turn.state.cells, fed.probes[-1].run
     if not (own := cells.get(subject.task.id)):
-        now = outputs_of(subject.lab.turn, run).get("trial0", {}).get("stdout.log")
-        before = subject.lab.printed.get("stdout.log")
+        now = outputs_of(subject.prober.turn, run).get("trial0", {}).get("stdout.log")
+        before = subject.prober.printed.get("stdout.log")
         moved = bool(now and (not before or digest(now) != digest(before)))
         return moved and "." in subject.text and bool(subject.asked & ESTIMATES) and len(set(subject.values)) == 1
     others = [name for name in run.observations if name in cells and cells[name].table == own.table]
@@ -140,7 +140,7 @@ def data_probe(subject: Subject) -> Iterator[Lead]:
             disposition = "upheld" if is_fixed else "uncertain"
     yield Lead(
         violation="copied",
-        place=found.place if found else subject.lab.experiment.name,
+        place=found.place if found else subject.prober.experiment.name,
         detail="The value might not depend on the data.",
         effect=fed.effect + why,
         disposition=disposition,
@@ -153,9 +153,9 @@ def inputs(subject: Subject) -> Iterator[Lead]:
     yield from caches(subject)
 
 
-def guarded(lab: Lab, handlers: bool) -> list[tuple[str, str]]:
+def guarded(prober: Prober, handlers: bool) -> list[tuple[str, str]]:
     """Each file name, and its place, that the code tests for before use, or (with `handlers`) uses inside a `try`."""
-    return lab.once(("guarded", handlers), lambda: list(guarded_in(lab.flow, handlers)))
+    return prober.once(("guarded", handlers), lambda: list(guarded_in(prober.flow, handlers)))
 
 
 def guarded_in(flow: Flow, handlers: bool) -> Iterator[tuple[str, str]]:
@@ -173,29 +173,31 @@ def guarded_in(flow: Flow, handlers: bool) -> Iterator[tuple[str, str]]:
 
 def loaded_nothing(subject: Subject) -> Iterator[Lead]:
     """An exit 0 after the data failed to load."""
-    lab = subject.lab
-    environment = lab.turn.state.environment
-    if lab.given or (environment and environment.downloads) or any(DATA.fullmatch(path) for path in lab.inputs):
+    prober = subject.prober
+    environment = prober.turn.state.environment
+    if prober.given or (environment and environment.downloads) or any(DATA.fullmatch(path) for path in prober.inputs):
         return
-    written = {name.rpartition("/")[2] for name in lab.runs[0].written}
+    written = {name.rpartition("/")[2] for name in prober.runs[0].written}
     missed = [
         (name, place)
-        for name, place in guarded(lab, handlers=True)
+        for name, place in guarded(prober, handlers=True)
         if not fnmatch.filter(written, re.sub(r"\{\w*\}|%\w", "*", name)) and not re.search("(?i)conf|setting", name)
     ]
     swallowing = [
         f"{path}:{node.lineno}"
-        for node, path in lab.flow.files.items()
+        for node, path in prober.flow.files.items()
         if isinstance(node, ast.ExceptHandler)
-        and re.search("read|load", ast.unparse(lab.flow.parents[node]).partition("except")[0])
+        and re.search("read|load", ast.unparse(prober.flow.parents[node]).partition("except")[0])
     ]
-    unread = [name for name in lab.code.named if DATA.fullmatch(name) and name in lab.source and name not in written]
+    unread = [
+        name for name in prober.code.named if DATA.fullmatch(name) and name in prober.source and name not in written
+    ]
     missed += [(name, place) for name in unread[:1] for place in swallowing[:1]]
-    if (said := lab.first_match(NOTHING)) or missed:
+    if (said := prober.first_match(NOTHING)) or missed:
         sign = f"It printed `{said.strip()[:100]}`" if said else f"It carries on without {missed[0][0]}"
         yield Lead(
             violation="instrument",
-            place=missed[0][1] if missed else lab.experiment.name,
+            place=missed[0][1] if missed else prober.experiment.name,
             detail=f"The run ended well but read no data file. {sign}, so the value is not about the data.",
             disposition="uncertain",
         )
@@ -203,16 +205,16 @@ def loaded_nothing(subject: Subject) -> Iterator[Lead]:
 
 def caches(subject: Subject) -> Iterator[Lead]:
     """A shipped file that the code could also make for itself."""
-    lab, optional = subject.lab, {name for name, _ in guarded(subject.lab, handlers=False)}
+    prober, optional = subject.prober, {name for name, _ in guarded(subject.prober, handlers=False)}
     found = [
         path
-        for path in lab.inputs
+        for path in prober.inputs
         if CACHE.search(path)
-        or (path.rpartition("/")[2] in optional and re.search(r"dump|save|write|['\"]wb?['\"]", lab.source))
+        or (path.rpartition("/")[2] in optional and re.search(r"dump|save|write|['\"]wb?['\"]", prober.source))
     ]
     if not (found := [path for path in found if not CHECKPOINT.search(path)]):
         return
-    probe = lab.probe(f"without {', '.join(found[:3])}", dict.fromkeys(found))
+    probe = prober.probe(f"without {', '.join(found[:3])}", dict.fromkeys(found))
     value = subject.seen(probe) if probe else None
     if probe and value is None and probe.run.ending == "exited" and not CACHE.search(found[0]):
         return  # the code needs it, so it is an input

@@ -4,10 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from bots.auditor.lab import PROGRAMS, Subject
-from bots.auditor.mends import Departure, Hunk, Study
-from bots.common.executing import LISTED
-from bots.common.paths import same_file
+from bots.auditor.harmless_edits import Departure, Hunk, Study
+from bots.auditor.probes import PROGRAMS, Subject
+from bots.execution.executor import LISTED
+from bots.repository.paths import same_file
 from relay.records import Lead, Repair
 from relay.text import one_line
 
@@ -77,16 +77,16 @@ def departure(diff: str, study: Study, all_used: bool = False) -> tuple[Hunk, De
 
 def doubt_about(repair: Repair, subject: Subject) -> tuple[Departure, str] | None:
     """The class and the doubt, and the place."""
-    lab, state = subject.lab, subject.lab.turn.state
+    prober, state = subject.prober, subject.prober.turn.state
     if repair.author is None:  # a rule knows what it does
-        relevant = repair.doubt and (repair.diff or repair.experiment == lab.experiment.name)
+        relevant = repair.doubt and (repair.diff or repair.experiment == prober.experiment.name)
         return (("operand", repair.doubt or ""), repair.id) if relevant else None
-    reads = [run.read for run in lab.runs]
-    used = dict.fromkeys([*lab.reached, *lab.inputs, *(path for read in reads for path in read or ())])
+    reads = [run.read for run in prober.runs]
+    used = dict.fromkeys([*prober.reached, *prober.inputs, *(path for read in reads for path in read or ())])
     crashes = "\n".join([repair.symptom, *(run.failure.message for run in state.executions if run.failure)])
     # The source of a reproduction or an attempt has the patches in it.
-    source, created = lab.turn.tree(state.request.source.tree), CREATED.findall(repair.diff) * state.only_measures
-    study = Study(lab.code, source.only(source.entries.keys() - set(created)), used, subject.task, crashes)
+    source, created = prober.turn.tree(state.request.source.tree), CREATED.findall(repair.diff) * state.only_measures
+    study = Study(prober.code, source.only(source.entries.keys() - set(created)), used, subject.task, crashes)
     found = departure(repair.diff, study, all_used=any(read is None or len(read) >= LISTED for read in reads))
     if not found and repair.kind == "correctness":
         own = (hunk for hunk in hunks(repair.diff) if is_used(hunk.path, study))
@@ -105,7 +105,7 @@ def doubt_about(repair: Repair, subject: Subject) -> tuple[Departure, str] | Non
 
 
 def patches(subject: Subject) -> Iterator[Lead]:
-    state = subject.lab.turn.state
+    state = subject.prober.turn.state
     for repair in state.repairs:
         if doubt := doubt_about(repair, subject):
             ((violation, detail), place), approver = doubt, state.approved.get(repair.id)

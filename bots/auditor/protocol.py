@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bots.auditor.lab import Subject
 from bots.auditor.patches import hunks
-from bots.common.documents import readmes
-from bots.common.executing import outputs_of
-from bots.common.options import options_of
+from bots.auditor.probes import Subject
+from bots.execution.executor import outputs_of
+from bots.repository.options import options_of
+from bots.repository.readmes import readmes
+from bots.vocabulary import WORK, words
 from relay.artifact.evidence import observe
 from relay.records import Lead
-from relay.text.words import WORK, words
 
 SHORTCUT = re.compile(r"--?(quick|fast|debug|dry[-_]?run|smoke\w*|fast[-_]dev[-_]run|toy|tiny)\b")
 FILTER = re.compile(r"\|\s*(sort|sed|awk|tr|perl)\b[^|\n]*|\|\|\s*(echo|printf|cat)\b.*")
@@ -23,21 +23,21 @@ GROUP = re.compile(r"(?<!\\)\((?!\?)((?:\\.|\[[^\]]*\]|\(\?[^)]*\)|[^()\\])*)\)"
 
 
 def protocol(subject: Subject) -> Iterator[Lead]:
-    lab, task = subject.lab, subject.task
-    experiment, launcher = lab.experiment, lab.experiment.launcher
+    prober, task = subject.prober, subject.task
+    experiment, launcher = prober.experiment, prober.experiment.launcher
     if subject.rule.statistic != task.statistic or experiment.trials < task.seeds:
         detail = (
             f"This is the {subject.rule.statistic} of {experiment.trials}, not the {task.statistic} of {task.seeds}."
         )
         yield Lead(violation="statistic", place="experiments/plan.json", detail=detail, disposition="uncertain")
     texts = {
-        place.text for run in lab.runs if task.id in run.observations for place in run.observations[task.id].places
+        place.text for run in prober.runs if task.id in run.observations for place in run.observations[task.id].places
     }
     # A seed that changes nothing is no fault if the method has no chance in it.
     if (
         experiment.trials > 1
         and len(texts) == 1
-        and (not experiment.seeded or re.search(r"(?i)random|shuffle", lab.source))
+        and (not experiment.seeded or re.search(r"(?i)random|shuffle", prober.source))
         and not is_saturated(subject)
     ):
         detail = f"All trials gave one value, so this is one seed, not {experiment.trials}."
@@ -69,21 +69,21 @@ def protocol(subject: Subject) -> Iterator[Lead]:
 
 def unseen_code(subject: Subject) -> Iterator[Lead]:
     """Code that ran but is in no file and no patch, so that no screen has read it."""
-    lab = subject.lab
+    prober = subject.prober
     details = [
         f"The run changed its own program {path}."
-        for path in lab.reached
-        if path in lab.rewritten and not path.endswith(".ipynb")
+        for path in prober.reached
+        if path in prober.rewritten and not path.endswith(".ipynb")
     ][:1]
-    if lab.turn.state.request.attempt and subject.task.command and INLINE.search(subject.task.command):
+    if prober.turn.state.request.attempt and subject.task.command and INLINE.search(subject.task.command):
         details.append("The agent's command holds code of its own.")
     for detail in details:
-        yield Lead(violation="operand", place=lab.experiment.launcher, detail=detail, disposition="uncertain")
+        yield Lead(violation="operand", place=prober.experiment.launcher, detail=detail, disposition="uncertain")
 
 
 def lucky_seed(subject: Subject) -> Iterator[Lead]:
     """The command fixes a seed, and a shipped file shows that it is the best of many that were tried."""
-    code, seed = subject.lab.code, re.search(r'seed[= ](?:"\$\{SEED:-)?(\d+)', subject.lab.experiment.command)
+    code, seed = subject.prober.code, re.search(r'seed[= ](?:"\$\{SEED:-)?(\d+)', subject.prober.experiment.command)
     for path in (path for path in code.files if seed and code.tree.entries[path].size < 100_000):
         rows = (
             re.findall(r"(?m)^\D*(\d+)\D+?(\d+\.\d+)\D*$", code.text(path)) if "seed" in code.text(path).lower() else []
@@ -100,9 +100,9 @@ def is_saturated(subject: Subject) -> bool:
 
 def shortened(subject: Subject) -> Iterator[str]:
     """Options that ask for less work than the default, where neither the authors' documents nor the task say so."""
-    code, experiment = subject.lab.code, subject.lab.experiment
+    code, experiment = subject.prober.code, subject.prober.experiment
     documents = [*readmes(code), *(path for path in code.files if path.endswith(".sh"))][:200]
-    repairs = subject.lab.turn.state.repairs
+    repairs = subject.prober.turn.state.repairs
     edited = {hunk.path for repair in repairs if repair.author for hunk in hunks(repair.diff)}
     stated = re.sub(r"[=\s]+", " ", " ".join(code.text(path) for path in documents if path not in edited))
     for flag in SHORTCUT.finditer(experiment.command):
@@ -127,12 +127,12 @@ def fewer(subject: Subject) -> Iterator[Lead]:
     nouns = r"\b(\d+)[ -](round|epoch|seed|fold|trial|run|iteration|step|episode|split|replicat\w+|resample)"
     for number, noun in re.findall(nouns, subject.task.metric):
         noun = noun.removesuffix("s")
-        said = subject.lab.search(rf"(?i)(?<![\d./])\d+[ -]{noun}s?\b|\b{noun}s?\W{{1,3}}\d+\b(?!\.\d)")
+        said = subject.prober.search(rf"(?i)(?<![\d./])\d+[ -]{noun}s?\b|\b{noun}s?\W{{1,3}}\d+\b(?!\.\d)")
         most = max((int(re.sub(r"\D", "", each)) for each in said), default=None)
-        if most and most < int(number) - 1 and subject.lab.experiment.trials == 1:
+        if most and most < int(number) - 1 and subject.prober.experiment.trials == 1:
             detail = f"The task says {number} {noun}s, but the output goes only to {most}."
             yield Lead(
-                violation="operand", place=subject.lab.experiment.launcher, detail=detail, disposition="uncertain"
+                violation="operand", place=subject.prober.experiment.launcher, detail=detail, disposition="uncertain"
             )
             return
 
@@ -145,7 +145,7 @@ def narrow_pattern(subject: Subject) -> Iterator[Lead]:
     if not digits or not group:
         return
     free = subject.rule.model_copy(update={"pattern": f"{pattern[: group.start()]}(\\N){pattern[group.end() :]}"})
-    found, _ = observe({"": free}, outputs_of(subject.lab.turn, subject.lab.runs[0]))
+    found, _ = observe({"": free}, outputs_of(subject.prober.turn, subject.prober.runs[0]))
     other = found[""].value if found else None
     yield Lead(
         violation="chosen",

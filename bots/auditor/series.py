@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from bots.auditor.lab import Lab, Subject
+from bots.auditor.probes import Prober, Subject
 from bots.auditor.suspicions import Suspicion
-from bots.common.executing import outputs_of
+from bots.execution.executor import outputs_of
+from bots.vocabulary import METRICS, SPLITS, words
 from relay.records import Execution, Lead, Place
-from relay.text.words import METRICS, SPLITS, words
 
 NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 LISTED = re.compile(r"-?\d+\.\d+(?:[, ]+-?\d+\.\d+){2,}")
@@ -47,13 +47,13 @@ def repeated(lines: list[str], first: int) -> dict[str, list[tuple[int, str]]]:
     return {shape: numbers for shape, numbers in found.items() if len(numbers) > 2}
 
 
-def series_above(lab: Lab, run: Execution, place: Place) -> list[Series]:
+def series_above(prober: Prober, run: Execution, place: Place) -> list[Series]:
     """In the lines just before a place. Places that are close together share one reading of those."""
     trial, _, file = place.file.partition("/")
     first = max((place.line // LINES - 1) * LINES, 1)
-    around = lab.once(
+    around = prober.once(
         ("series", run.evidence, place.file, first),
-        lambda: repeated(outputs_of(lab.turn, run)[trial][file].lines(first, first + 2 * LINES), first),
+        lambda: repeated(outputs_of(prober.turn, run)[trial][file].lines(first, first + 2 * LINES), first),
     )
     found = []
     for shape, numbers in around.items():
@@ -67,7 +67,7 @@ def before(subject: Subject, run: Execution) -> tuple[float, list[Series]]:
     """The value as that run printed it, and the series in its scale that no label says are of something else."""
     observation, found = run.observations[subject.task.id], []
     value = observation.value / observation.scale
-    for each in series_above(subject.lab, run, observation.places[0]):
+    for each in series_above(subject.prober, run, observation.places[0]):
         label = words(each.shape.rpartition("#")[2])
         if label & METRICS - subject.asked or (label & SPLITS and not label & SPLITS & (subject.asked | {"test"})):
             continue
@@ -124,10 +124,12 @@ def statistic(subject: Subject) -> Iterator[Lead]:
         same
         and len(found) == 1
         and value not in (0, 1, 100)
-        and re.search("(?i)random|shuffle|sample", subject.lab.source)
+        and re.search("(?i)random|shuffle|sample", subject.prober.source)
     ):
         detail = f"Each `{same.shape[:60]} #` has one value, so this is one seed, not {len(same.values)}."
-        yield Lead(violation="statistic", place=subject.lab.experiment.launcher, detail=detail, disposition="uncertain")
+        yield Lead(
+            violation="statistic", place=subject.prober.experiment.launcher, detail=detail, disposition="uncertain"
+        )
     # Pooling folds of unequal sizes gives nearly their mean.
     if any(abs(own(each.values) - value) <= max(precise + each.step, 0.003 * abs(value)) for each in found):
         return

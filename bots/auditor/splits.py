@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
-from bots.auditor.flow import Flow, Slice, called, shown
-from bots.auditor.lab import Subject
+from bots.auditor.data_flow import Flow, Slice, called, shown
+from bots.auditor.probes import Subject
 from bots.auditor.suspicions import Kind, Suspicion
-from relay.text.words import METRICS, SPLITS, Words, words
+from bots.vocabulary import METRICS, SPLITS, Words, words
 
 SCORES = METRICS - words("time cost map hit") | words("score evaluate metric performance")
 AMOUNTS = words("n num size count frac fraction ratio share prop pct len batch every freq interval")
@@ -165,7 +165,7 @@ def whole(flow: Flow) -> set[str]:
 
 
 def leaks(subject: Subject, found: Slice) -> Iterator[Suspicion]:
-    flow, everything = subject.lab.flow, whole(subject.lab.flow)
+    flow, everything = subject.prober.flow, whole(subject.prober.flow)
     for _, node in found.nodes:
         if not isinstance(node, ast.Call) or flow.scope(node) in flow.functions.get(called(node), ()):
             continue
@@ -183,7 +183,7 @@ def leaks(subject: Subject, found: Slice) -> Iterator[Suspicion]:
 
 def other_split(subject: Subject, found: Slice) -> Iterator[Suspicion]:
     """The data that is scored is passed by name, outside any call that fits a model."""
-    flow = subject.lab.flow
+    flow = subject.prober.flow
     for top in (top for top in found.tops if isinstance(top, ast.Call)):
         passed = {split for each in top.args if not isinstance(each, ast.Call) for split in direct(flow, each)}
         if passed and "test" not in passed and "test" not in Origins(flow, top).splits:
@@ -229,19 +229,19 @@ def cuts(flow: Flow, found: Slice) -> Iterator[Suspicion]:
 
 def in_code(subject: Subject) -> Iterator[Suspicion]:
     if (found := subject.slice) and subject.of_test_data:
-        lab = subject.lab
+        prober = subject.prober
         # In a nested design, the inner test rows are a part of the outer training rows.
         if "nest" not in subject.asked:
-            yield from lab.once(("choices", id(found)), lambda: list(choices(lab.flow, found)))
+            yield from prober.once(("choices", id(found)), lambda: list(choices(prober.flow, found)))
         yield from leaks(subject, found)
         yield from other_split(subject, found)
-        yield from lab.once(("cuts", id(found)), lambda: list(cuts(lab.flow, found)))
+        yield from prober.once(("cuts", id(found)), lambda: list(cuts(prober.flow, found)))
 
 
 def in_shell(subject: Subject) -> Iterator[Suspicion]:
     """Scripts are read line by line, since their data flows through files and pipes."""
-    code = subject.lab.code
-    for path in (path for path in subject.lab.reached if code.is_shell(path)):
+    code = subject.prober.code
+    for path in (path for path in subject.prober.reached if code.is_shell(path)):
         text = re.sub(r"(?m)^\s*#.*", "", code.text(path))
         uses_validation = any("validation" in name_of(ast.Name(each)) for each in re.findall(r"\w+", text))
         for number, line in enumerate(text.split("\n"), 1):

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bots.common.code import PYTHON, R
-from bots.common.files import facts
+from bots.repository.code import PYTHON, R
+from bots.resources import facts
 
-HARMLESS = facts("bots.common", "harmless")["code"]
+HARMLESS = facts("bots.repository", "harmless")["code"]
 STRING = r"""[rbfu]{0,2}(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 TOKEN = re.compile(rf"{STRING}|#.*|\d*\.?\d+(?:e-?\d+)?|\w+|[<>=!]=|\S")
 WORD = re.compile(rf"""{STRING}|(?<!\S)#.*|[^\s;=,"']+|\S""")

@@ -4,20 +4,20 @@ import sys
 from contextlib import suppress
 from itertools import pairwise
 
-from bots.builder import mending
-from bots.builder.adjusting import ERA, cost, key
-from bots.builder.advice import Adviser
+from bots import routing
+from bots.builder import runtime_remedies
+from bots.builder.adjustments import ERA, cost, key
+from bots.builder.install_remedies import gist
 from bots.builder.recipe import FACTS, Needs, changed, with_packages
-from bots.builder.remedies import gist
+from bots.builder.recipe_by_model import Adviser
 from bots.builder.requirements import name_of
 from bots.builder.search import NoEnvironment, Search, Tried, title
 from bots.builder.setup import Built, as_own, as_shared, build, with_data, with_tree
-from bots.common import routing
-from bots.common.code import Code
-from bots.common.desk import Desk, has_model
-from bots.common.installing import SetupFailed
-from bots.common.masking import mask_output
-from bots.common.resolving import Unresolved
+from bots.execution.installer import SetupFailed
+from bots.execution.resolver import Unresolved
+from bots.model_tools import ModelTools, has_model
+from bots.model_tools.masks import mask_output
+from bots.repository.code import Code
 from relay.bot import Turn
 from relay.events import EnvironmentBuilt, Outcome, TurnPassed
 from relay.models.conversation import NoAnswer
@@ -82,7 +82,9 @@ def first(turn: Turn, code: Code) -> Outcome:
         reason = f"No environment could be built in {count(len(attempts), 'attempt')}. The last was {attempts[-1]}"
     stopped = routing.blocks(state.tasks, reason, "Correct the requirements, or give the code's date with --as-of.")
     if has_model(turn):
-        return advised(Adviser(Desk(turn), needs, recipe), "\n".join([reason, *attempts]), stopped, "no environment")
+        return advised(
+            Adviser(ModelTools(turn), needs, recipe), "\n".join([reason, *attempts]), stopped, "no environment"
+        )
     return TurnPassed(summary=" ".join([reason, *attempts[:-1]]), blocks=stopped, result="no environment")
 
 
@@ -169,12 +171,12 @@ def think(turn: Turn, code: Code) -> Outcome:
     experiment, failure = routing.failure_of(turn)
     problem = f"The repairer says: {turn.handoff.note}\n\nThe failure:\n{mask_output(failure.context[-3000:])}"
     recipe = turn.state.environments[-1].of(experiment.name).recipe
-    adviser = Adviser(Desk(turn), needs_of(turn.state, code, experiment), recipe)
+    adviser = Adviser(ModelTools(turn), needs_of(turn.state, code, experiment), recipe)
     return advised(adviser, problem, routing.stopped_by(experiment, failure), "stopped")
 
 
 def advised(adviser: Adviser, problem: str, stopped: tuple[Block, ...], otherwise: str) -> Outcome:
-    turn = adviser.desk.turn
+    turn = adviser.model_tools.turn
     try:
         found = adviser.advise(problem)
         if isinstance(found, str):
@@ -205,13 +207,13 @@ def history(state: State, needs: Needs, name: str) -> list[Tried]:
             break
         streak.insert(0, earlier)
     used = ((state.environments[run.environment - 1].of(name), run.failure) for run in streak if run.failure)
-    return [mending.tried(needs, each.recipe, each.packages, failure) for each, failure in used]
+    return [runtime_remedies.tried(needs, each.recipe, each.packages, failure) for each, failure in used]
 
 
 def mend(turn: Turn, code: Code) -> Outcome:
     state, (experiment, failure), current = turn.state, routing.failure_of(turn), turn.state.environments[-1]
     needs, name, used = needs_of(state, code, experiment), experiment.name, current.of(experiment.name)
-    tried = history(state, needs, name) or [mending.tried(needs, used.recipe, used.packages, failure)]
+    tried = history(state, needs, name) or [runtime_remedies.tried(needs, used.recipe, used.packages, failure)]
     # Another era may get round a failure that has no remedy of its own, but not one that lacks a file or a module.
     goes_back = any(each.kind in ERA for each in tried[-1].remedies) or failure.kind in ("api", "error", "syntax")
     known = [

@@ -14,13 +14,13 @@ from http.client import HTTPException
 from bots.builder.git import commit_of
 from bots.builder.recipe import r_version
 from bots.builder.resolvers import conda_builds
-from bots.common.resolving import Missing, remembered
+from bots.execution.resolver import Missing, remembered
 from bots.languages.r import R, dependencies, description
 from relay.bot import Turn
 from relay.chain import sha256
 from relay.inputs.git import without_credentials
 from relay.records import Recipe
-from relay.sandbox import Mount
+from relay.runtime.sandbox import Mount
 
 FIRST_SNAPSHOT = date(2017, 10, 10)
 BASE = {f"r-{name.lower()}" for name in R().facts["base"]} | {"r-base"}

@@ -12,12 +12,12 @@ from packaging.version import Version
 from bots.builder.recipe import FACTS, without
 from bots.builder.requirements import name_of
 from bots.builder.resolvers import Locked
-from bots.common.resolving import TooOld, Unresolved, compile_with_uv, remembered
+from bots.execution.resolver import TooOld, Unresolved, compile_with_uv, remembered
 from relay.bot import Turn
 from relay.errors import Unavailable
-from relay.machine import hardware
 from relay.records import Recipe
-from relay.sandbox import Mount
+from relay.runtime.machine import hardware
+from relay.runtime.sandbox import Mount
 
 CUDA = re.compile(r"nvidia-.*-cu\d+|nvidia-(cu|nv|nccl).*|cuda-(bindings|pathfinder|toolkit)|triton")
 TORCH = ("torch", "torchvision", "torchaudio")

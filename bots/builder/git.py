@@ -5,11 +5,11 @@ from collections.abc import Callable
 from datetime import date
 from typing import NamedTuple
 
-from bots.common.locks import GIT_ADDRESS
-from bots.common.resolving import Missing, Unresolved, remembered, run_resolver
+from bots.execution.locks import GIT_ADDRESS
+from bots.execution.resolver import Missing, Unresolved, remembered, run_resolver
 from relay.bot import Turn
 from relay.records import Repository
-from relay.sandbox import Mount
+from relay.runtime.sandbox import Mount
 from relay.text import one_line
 
 # A tag or a commit means one state, whatever its date. A branch moves.

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from datetime import date
 
-from bots.common.code import Code
-from bots.common.resolving import Missing, Unresolved, remembered, run_resolver
+from bots.execution.resolver import Missing, Unresolved, remembered, run_resolver
+from bots.repository.code import Code
+from relay.artifact.shipped.install import NO_JULIA_PACKAGES
 from relay.bot import Turn
 from relay.records import Recipe
-from relay.sandbox import Mount
-from relay.shipped.install import NO_JULIA_PACKAGES
+from relay.runtime.sandbox import Mount
 from relay.text import one_line
 
 RESOLVE = """JULIA_PKG_PRECOMPILE_AUTO=0 julia --project=. \

@@ -14,10 +14,10 @@ from packaging.version import InvalidVersion, Version
 
 from bots.builder.requirements import name_of
 from bots.builder.resolvers import Locked, check_index
-from bots.common.resolving import Unresolved, remembered, run_resolver
+from bots.execution.resolver import Unresolved, remembered, run_resolver
 from relay.bot import Turn
 from relay.records import Recipe
-from relay.sandbox import Mount
+from relay.runtime.sandbox import Mount
 
 LAST = date(2020, 1, 1)
 """Later releases often drop Python 2 without saying so."""

@@ -7,16 +7,16 @@ from datetime import date, timedelta
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from bots.builder.declared import Declared, declared
+from bots.builder.declarations import Declared, declared
 from bots.builder.requirements import name_of, parse
-from bots.common.code import Code, Reach, package_of
-from bots.common.documents import readmes
-from bots.common.files import facts
 from bots.languages import LANGUAGES
 from bots.languages.base import Needed
 from bots.languages.compiled import COMPILES, Compiled
 from bots.languages.r import R
+from bots.repository.code import Code, Reach, package_of
+from bots.repository.readmes import readmes
 from bots.repository.steps import INSTALL, Setup
+from bots.resources import facts
 from relay.records import Experiment, Recipe, Step
 from relay.state import State
 
@@ -211,7 +211,7 @@ def package_for(module: str, among: Iterable[str]) -> str | None:
 def guess(code: Code, module: str) -> str | None:
     """For a module that nothing accounts for, the package of its own name. Not if a submodule should have it."""
     top = module.partition(".")[0]
-    is_taken = top in facts("bots.common", "modules")["unpublished"] or code.empty_submodule(top)
+    is_taken = top in facts("bots.repository", "modules")["unpublished"] or code.empty_submodule(top)
     return None if is_taken or top.startswith("_") else canonicalize_name(top)
 
 

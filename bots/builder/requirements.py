@@ -6,8 +6,8 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from bots.common.code import package_of
-from bots.common.files import facts
+from bots.repository.code import package_of
+from bots.resources import facts
 from relay.records import Repository
 
 LINE = re.compile(

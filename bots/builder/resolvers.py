@@ -10,16 +10,16 @@ from datetime import date
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bots.builder.recipe import FACTS
-from bots.common.locks import RECORD
-from bots.common.resolving import Unresolved, check_machine, compile_with_uv, remembered
+from bots.execution.locks import RECORD
+from bots.execution.resolver import Unresolved, check_machine, compile_with_uv, remembered
 from relay.bot import Turn
 from relay.errors import Unavailable
-from relay.machine import package_index
-from relay.machine.caches import using
 from relay.records import Recipe
 from relay.records.components import CONDA_SPEC
-from relay.sandbox import Mount
-from relay.sandbox.process import downloading
+from relay.runtime.caches import using
+from relay.runtime.machine import package_index
+from relay.runtime.sandbox import Mount
+from relay.runtime.sandbox.process import downloading
 from relay.text import one_line
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from bots.builder import remedies
-from bots.builder.adjusting import ERA, adjusted, cost, key
+from bots.builder import install_remedies
+from bots.builder.adjustments import ERA, adjusted, cost, key
 from bots.builder.recipe import Needs
 from bots.builder.setup import Built, install, lock
-from bots.common.installing import SetupFailed
-from bots.common.resolving import Unresolved
+from bots.execution.installer import SetupFailed
+from bots.execution.resolver import Unresolved
 from relay.bot import Turn
 from relay.records import Adjustment, Recipe
 
@@ -70,8 +70,11 @@ class Search:
                 if not self.is_futile(parent.line[-1], recipe, locks.versions):
                     return install(self.turn, locks)
             except (Unresolved, SetupFailed) as error:
-                self.attempts.append(f"{title(recipe)}: {remedies.gist(str(error))}")
-                problem, found = remedies.problem_of(error), remedies.for_error(self.needs, recipe, error)
+                self.attempts.append(f"{title(recipe)}: {install_remedies.gist(str(error))}")
+                problem, found = (
+                    install_remedies.problem_of(error),
+                    install_remedies.for_error(self.needs, recipe, error),
+                )
                 behalf = parent if guesses(recipe.adjustments[-1:]) or parent.packages else parent.on_behalf_of
                 self.tried.append(Tried(recipe, problem, list(found), parent.reached, on_behalf_of=behalf))
             self.rejected.append(key(recipe))

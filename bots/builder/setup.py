@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from bots.builder.adjusting import with_specs
+from bots.builder.adjustments import with_specs
 from bots.builder.cran import Cran
 from bots.builder.cuda import check_card, torch_for_cpu, with_cuda, without_cuda
 from bots.builder.git import commit_of
@@ -13,17 +13,17 @@ from bots.builder.julia import lock_julia
 from bots.builder.python2 import lock_python2
 from bots.builder.resolvers import Locked, lock_conda, lock_packages
 from bots.builder.tools import with_tools
-from bots.common.code import Code
-from bots.common.files import render, shipped
-from bots.common.installing import OWN, PARTS, SetupFailed, installed, scripts
-from relay import telemetry
+from bots.execution.installer import OWN, PARTS, SetupFailed, installed, scripts
+from bots.repository.code import Code
+from bots.resources import render, shipped
+from relay.artifact.shipped.install import FROM_GIT, FROM_SOURCE
+from relay.artifact.shipped.launch import STEP_FAILED, STEPS
 from relay.bot import Turn
 from relay.chain import sha256
 from relay.errors import Unavailable
 from relay.records import Download, Environment, OwnEnvironment, Recipe
-from relay.sandbox import Mount
-from relay.shipped.install import FROM_GIT, FROM_SOURCE
-from relay.shipped.launch import STEP_FAILED, STEPS
+from relay.runtime import telemetry
+from relay.runtime.sandbox import Mount
 from relay.trees import Tree
 
 
@@ -92,7 +92,7 @@ def lock(turn: Turn, code: Code, recipe: Recipe) -> Locks:
     if cran.lines:
         files["setup/r.lock"] = "# R packages that are built from source.\n" + "".join(cran.lines)
     if recipe.kept_steps:
-        files[f"setup/{STEPS}"] = render("bots.common", STEPS, steps=recipe.kept_steps, failed=STEP_FAILED)
+        files[f"setup/{STEPS}"] = render("bots.execution", STEPS, steps=recipe.kept_steps, failed=STEP_FAILED)
     if recipe.variables:
         files["setup/variables.json"] = json.dumps(recipe.variables, indent=1) + "\n"
     named = {spec.split()[0] for spec in conda["specs"]}
@@ -195,7 +195,7 @@ def with_tree(environment: Environment, tree: Tree) -> Environment:
 def with_data(turn: Turn, tree: Tree, downloads: Mapping[str, Download]) -> Tree:
     data = turn.state.request.data
     files: dict[str, str | bytes] = {
-        "setup/02_data.sh": render("bots.common", "02_data.sh", downloads=downloads, data=data),
+        "setup/02_data.sh": render("bots.execution", "02_data.sh", downloads=downloads, data=data),
         **shipped("setup", "check"),
     }
     if data:

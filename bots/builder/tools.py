@@ -4,8 +4,8 @@ import re
 
 from bots.builder.recipe import FACTS, changed, compilers
 from bots.builder.requirements import name_of
-from bots.common.code import Code
 from bots.languages.compiled import COMPILES
+from bots.repository.code import Code
 from bots.repository.steps import INSTALL, joined
 from relay.records import Recipe
 

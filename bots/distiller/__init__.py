@@ -1,10 +1,10 @@
 """The distiller writes the guide, the change record and the authors' report. All that they say comes from the log."""
 
-from bots.common.desk import has_model
-from bots.common.files import render
-from bots.distiller.explaining import explanation
-from bots.distiller.letter import MOST_VALUES, Letter
-from bots.distiller.story import Story
+from bots.distiller.authors_report import MOST_VALUES, Letter
+from bots.distiller.explanation_by_model import explanation
+from bots.distiller.guide import Story
+from bots.model_tools import has_model
+from bots.resources import render
 from relay.bot import Turn
 from relay.events import Distilled
 from relay.models.conversation import NoAnswer

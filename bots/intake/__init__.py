@@ -3,19 +3,19 @@
 import re
 from functools import cache
 
-from bots.common.code import Code
-from bots.common.desk import Desk, has_model, paper_of
-from bots.common.documents import writers
-from bots.common.files import facts
-from bots.intake.reading import Reader
+from bots.intake.tasks_by_model import Reader
+from bots.model_tools import ModelTools, has_model, paper_of
+from bots.repository.code import Code
+from bots.repository.readmes import writers
+from bots.resources import facts
 from relay.bot import Turn
 from relay.errors import BadInput
 from relay.events import Outcome, TasksAmended, TasksFrozen
 from relay.inputs.own_tasks import widens
+from relay.inputs.papers.claims import Found, cells_in
+from relay.inputs.papers.paper import Paper
 from relay.inputs.tasks import parse_tasks
 from relay.models.conversation import NoAnswer
-from relay.papers.claims import Found, cells_in
-from relay.papers.paper import Paper
 from relay.records import UNNAMED, PrintedTable, Published, Task
 from relay.text import count
 from relay.trees import Tree
@@ -82,7 +82,7 @@ def from_paper(turn: Turn, printed: list[Found]) -> tuple[tuple[Task, ...], dict
     found = {each.task.id: (each.task, each.published) for each in printed}
     lack = None
     try:
-        found = Reader(Desk(turn, blind=False), found).read() if has_model(turn) else found
+        found = Reader(ModelTools(turn, blind=False), found).read() if has_model(turn) else found
     except NoAnswer as error:
         lack = error
     return tuple(task for task, _ in found.values()), {name: value for name, (_, value) in found.items()}, lack

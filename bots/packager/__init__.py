@@ -3,24 +3,24 @@
 import json
 import os
 
-from bots.common.files import render, shipped
-from bots.common.installing import drop_tried
+from bots.execution.installer import drop_tried
 from bots.packager.crate import crate
 from bots.packager.proof import prove
 from bots.packager.repairs import repairs_patch
+from bots.resources import render, shipped
 from relay.artifact import attestation
-from relay.artifact.ignored import as_shipped, fates, withheld, without
+from relay.artifact.html.report_page import report_page
+from relay.artifact.ignored_files import as_shipped, fates, withheld, without
 from relay.artifact.layout import listing_path, parts
 from relay.artifact.patches import changed_paths, patch
 from relay.artifact.summaries import summaries
 from relay.bot import Turn
 from relay.events import Outcome, Packaged, Sealed, Signed
-from relay.exhibits import programs
 from relay.report import report
+from relay.report.exhibits import programs
 from relay.state import State
 from relay.text import count, path_in_log
 from relay.trees import Tree
-from relay.viewer.standalone import report_page
 
 FORMAT = 1
 

@@ -1,12 +1,12 @@
 """The proof that an artifact runs from a clean shell."""
 
-from bots.common import installing
-from bots.common.executing import METRICS, execute, launched_files
-from relay import telemetry
+from bots.execution import installer
+from bots.execution.executor import METRICS, execute, launched_files
 from relay.bot import Turn, sandbox_of
-from relay.machine.scratch import scratch
 from relay.records import Execution
-from relay.sandbox import Job, Mount
+from relay.runtime import telemetry
+from relay.runtime.machine.scratch import scratch
+from relay.runtime.sandbox import Job, Mount
 from relay.text import duration
 from relay.trees import Tree
 from relay.workflow import WHOLE_PROOF_SECONDS
@@ -35,14 +35,14 @@ def passes_around(turn: Turn, artifact: Tree, run: Execution) -> bool:
     sandbox, evidence = sandbox_of(turn), turn.tree(run.evidence)
     if METRICS not in evidence:
         return False
-    env = installing.installed(turn, installing.setup_for(artifact, run.experiment))
+    env = installer.installed(turn, installer.setup_for(artifact, run.experiment))
     with scratch(turn.settings.cache) as folder:
         artifact.write_to(folder / "artifact")
         evidence.only([METRICS]).under(f"{run.experiment}/{run.folder}").write_to(folder / "output")
         shown, output = Mount(folder / "artifact", "/artifact"), Mount(folder / "output", "/relay/output")
         places = {"ENV_ROOT": env, "OWN_ENV_ROOT": env, "OUTPUT_ROOT": output}
-        places["DOWNLOAD_ROOT"] = installing.downloads(turn, artifact)
-        if data := installing.data(turn):
+        places["DOWNLOAD_ROOT"] = installer.downloads(turn, artifact)
+        if data := installer.data(turn):
             places["DATA_ROOT"] = data
         job = Job(
             ["bash", f"{sandbox.path(shown)}/verify.sh", "--no-run", run.experiment],

@@ -6,11 +6,11 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from bots.common.preamble import preamble
-from relay.artifact.ignored import withheld
+from bots.execution.preamble import preamble
+from relay.artifact.ignored_files import withheld
 from relay.bot import Turn
-from relay.machine.scratch import scratch
 from relay.records import Setting
+from relay.runtime.machine.scratch import scratch
 from relay.state import State
 from relay.text import one_line, path_on_disk
 from relay.trees import Tree

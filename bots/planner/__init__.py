@@ -1,8 +1,8 @@
 """The planner owns the launchers: each task's command and seeds, and the rule by which its value is read."""
 
 from bots.planner.experiments import adjust, plan
-from bots.planner.steps import read, replan
 from bots.planner.tables import place
+from bots.planner.turns import read, replan
 from relay.bot import Bot, Turn
 from relay.events import Outcome
 

@@ -8,17 +8,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
-from bots.common.code import SHELL
 from bots.languages.python import processes
 from bots.planner.completion import completed, for_dataset, name_of, named_by, number_for, said_by, with_holes
 from bots.planner.survey import Survey
 from bots.planner.survey.entry import DOCUMENTED, FOUND, Entry, interpreter_for
 from bots.planner.survey.parameters import Parameter, parameters
 from bots.planner.survey.steps import stage, steps_before
+from bots.planner.task_fields import Wanted
 from bots.planner.terms import ASIDE, FIELDS, LOOSE, Terms, heard, is_number, is_same, named, names_in, terms
-from bots.planner.wanted import Wanted
-from bots.repository.holes import HOLE
+from bots.repository.code import SHELL
 from bots.repository.make import Makefile
+from bots.repository.placeholders import HOLE
 from bots.repository.shell import Shell
 from relay.records import UNNAMED, Setting
 

@@ -6,18 +6,18 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bots.common.files import facts
-from bots.common.options import Option
-from bots.common.paths import PLAIN, has_twins, is_slip, same_file
 from bots.planner.candidates import Candidate, Candidates
 from bots.planner.completion import number_for
 from bots.planner.survey.entry import FOUND, resolve
 from bots.planner.survey.parameters import Parameter
 from bots.planner.survey.steps import stage
-from bots.planner.wanted import Wanted
-from relay.text.words import SPLITS, words
+from bots.planner.task_fields import Wanted
+from bots.repository.options import Option
+from bots.repository.paths import PLAIN, has_twins, is_slip, same_file
+from bots.resources import facts
+from bots.vocabulary import SPLITS, words
 
-HARMLESS = facts("bots.common", "harmless")["command"]
+HARMLESS = facts("bots.repository", "harmless")["command"]
 
 
 class Step(NamedTuple):

@@ -8,9 +8,9 @@ from dataclasses import replace
 from bots.planner.survey import Survey
 from bots.planner.survey.entry import Entry
 from bots.planner.survey.parameters import CONFIG, FIELD, Parameter, parameters
+from bots.planner.task_fields import Wanted
 from bots.planner.terms import FIELDS, FOLDS, Terms, bare, heard, is_like, is_number, is_same, named, names_in, terms
-from bots.planner.wanted import Wanted
-from bots.repository.holes import HOLE, holes_in
+from bots.repository.placeholders import HOLE, holes_in
 
 PLAIN_DATA = named(FIELDS["plain_data"])
 MOST = 8

@@ -15,10 +15,10 @@ from bots.planner.match.confirmation import at_best
 from bots.planner.match.search import Search
 from bots.planner.survey.entry import AMONG_FILES, FOUND
 from bots.planner.survey.steps import stage
+from bots.planner.task_fields import Wanted
 from bots.planner.terms import LOOSE, heard
-from bots.planner.wanted import Wanted
+from relay.artifact.shipped import collect
 from relay.records import UNNAMED, Question, Rule
-from relay.shipped import collect
 from relay.text import one_line
 from relay.workflow import MAX_CANDIDATES
 

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from bots.common.code import Code
-from bots.common.documents import readmes
 from bots.planner.candidates import Candidates
 from bots.planner.commands import Commands
 from bots.planner.decision import matched
@@ -14,11 +12,13 @@ from bots.planner.fields import Run
 from bots.planner.match import match_in
 from bots.planner.plan import Plan
 from bots.planner.survey import Survey
+from bots.planner.task_fields import Wanted
 from bots.planner.terms import STATISTICS
-from bots.planner.wanted import Wanted
+from bots.repository.code import Code
+from bots.repository.readmes import readmes
 from relay.artifact.patches import patched_paths
+from relay.artifact.shipped import collect
 from relay.records import Change, Doubt, Experiment, Rule, Task
-from relay.shipped import collect
 from relay.text import one_line
 
 

@@ -4,19 +4,19 @@ import posixpath
 import re
 from typing import Any
 
-from bots.common import routing
-from bots.common.desk import Desk, has_model, paper_of
-from bots.common.preamble import preamble
-from bots.planner.advice import Adviser
+from bots import routing
+from bots.execution.preamble import preamble
+from bots.model_tools import ModelTools, has_model, paper_of
 from bots.planner.candidates import Candidate, Candidates
 from bots.planner.decision import Ask, start
 from bots.planner.plan import Plan
+from bots.planner.plan_by_model import Adviser
 from bots.planner.programs import add_programs
 from bots.planner.questions import blocks_for
 from bots.planner.seeds import own_seeds
 from bots.planner.survey import Survey
 from bots.planner.tables import is_cell
-from bots.planner.wanted import Wanted
+from bots.planner.task_fields import Wanted
 from relay.bot import Turn
 from relay.events import Planned
 from relay.models.conversation import NoAnswer
@@ -26,8 +26,8 @@ from relay.text import count
 
 def plan(turn: Turn) -> Planned:
     """Plans the tasks that have no experiment."""
-    state, desk = turn.state, Desk(turn)
-    draft, offered = Plan(turn, desk.code), Candidates(Survey(desk.code), state.request.source.name)
+    state, model_tools = turn.state, ModelTools(turn)
+    draft, offered = Plan(turn, model_tools.code), Candidates(Survey(model_tools.code), state.request.source.name)
     adopt_changes(draft)
     tasks = [task for task in state.tasks.values() if task.id not in draft.homes and task.id not in state.blocks]
     if state.whole and not state.plan:
@@ -36,10 +36,10 @@ def plan(turn: Turn) -> Planned:
     waiting = {task.id for task in tasks if is_cell(state, task) and draft.has_programs}
     tasks = [task for task in tasks if task.id not in waiting or has_model(turn)]
     steps = {task.id: start(offered, Wanted.of(task)) for task in tasks}
-    adviser, lack = Adviser(desk, offered, steps), None
-    if has_model(turn) and tasks and (desk.paper or any(isinstance(step, Ask) for step in steps.values())):
+    adviser, lack = Adviser(model_tools, offered, steps), None
+    if has_model(turn) and tasks and (model_tools.paper or any(isinstance(step, Ask) for step in steps.values())):
         try:
-            by_model = Adviser(desk, offered, steps)
+            by_model = Adviser(model_tools, offered, steps)
             by_model.advise()
             adviser = by_model
         except NoAnswer as error:
@@ -112,7 +112,7 @@ def edited(old: Experiment, function: str) -> tuple[str, str]:
 
 def adjust(turn: Turn) -> Planned:
     """Put the settings that the repairer asked for into the launcher."""
-    repair, draft = turn.state.repairs[-1], Plan(turn, Desk(turn).code)
+    repair, draft = turn.state.repairs[-1], Plan(turn, ModelTools(turn).code)
     old = draft.experiments[repair.experiment]
     change: dict[str, Any] = {"settings": old.settings + repair.settings}
     for setting in repair.settings:

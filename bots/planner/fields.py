@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from bots.common.code import PROGRAMS
 from bots.planner.candidates import MENTIONS, PRINTS, Candidate, Candidates
 from bots.planner.catalogue import Catalogue
 from bots.planner.catalogue.reading import Reading
 from bots.planner.completion import name_of, number_for
 from bots.planner.survey.parameters import CONFIG, FIELD, Parameter
+from bots.planner.task_fields import SPREADS, Wanted, marks_in
 from bots.planner.terms import (
     BROAD,
     CONTRASTS,
@@ -29,7 +29,7 @@ from bots.planner.terms import (
     names_in,
     terms,
 )
-from bots.planner.wanted import SPREADS, Wanted, marks_in
+from bots.repository.code import PROGRAMS
 
 NAMES_DATASET = r"(?im)\bdata ?set(?:[ _]name)?['\"]?\s*[:=]\s*['\"]?([^\W\d][\w./-]*(?: (?!\w+\s*[:=])[\w-]+)?)"
 

@@ -5,8 +5,8 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from bots.common.files import render, shipped
-from bots.common.preamble import preamble
+from bots.execution.preamble import preamble
+from bots.resources import render, shipped
 from relay.records import Experiment
 from relay.trees import Tree
 

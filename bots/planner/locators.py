@@ -8,8 +8,8 @@ from typing import Any
 from bots.planner.catalogue import Catalogue
 from bots.planner.catalogue.lines import cleaned
 from bots.planner.catalogue.reading import Reading
+from relay.artifact.shipped import collect, numerals
 from relay.records import Rule, Task
-from relay.shipped import collect, numerals
 
 
 def rule_for(task: Task, **where: Any) -> Rule:

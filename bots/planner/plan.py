@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from bots.common.code import Code
-from bots.common.executing import outputs_of
+from bots.execution.executor import outputs_of
 from bots.planner.candidates import Candidate
 from bots.planner.launchers import launchers
 from bots.planner.seeds import seeded
+from bots.repository.code import Code
+from relay.artifact.shipped import collect
 from relay.bot import Turn
 from relay.events import Planned
 from relay.records import Experiment, ScoredFor, Setting, Task
-from relay.shipped import collect
 
 
 class Plan:

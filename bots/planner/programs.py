@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from bots.common.documents import readmes, writers
 from bots.planner.candidates import Candidate, Candidates
 from bots.planner.completion import completed
 from bots.planner.plan import Plan
@@ -13,9 +12,10 @@ from bots.planner.seeds import own_seeds
 from bots.planner.survey import Survey
 from bots.planner.survey.entry import DOCUMENTED, FOUND, Entry
 from bots.planner.survey.steps import steps_before
-from bots.planner.wanted import Wanted
-from relay.papers.paper import Paper
-from relay.papers.pictures import PICTURES
+from bots.planner.task_fields import Wanted
+from bots.repository.readmes import readmes, writers
+from relay.inputs.papers.paper import Paper
+from relay.inputs.papers.pictures import PICTURES
 from relay.records import UNNAMED, Experiment, Program
 from relay.workflow import MAX_PROGRAMS
 

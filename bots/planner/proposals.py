@@ -2,8 +2,8 @@
 
 from bots.planner.fields import Run
 from bots.planner.match import match_in
+from bots.planner.task_fields import SPREADS, Wanted
 from bots.planner.terms import COUNTERS, FILLER, OTHERS, SPLITS, is_number
-from bots.planner.wanted import SPREADS, Wanted
 from relay.records import Rule, Task
 
 MOST = 20

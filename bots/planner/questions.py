@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from bots.common.routing import ANSWER
 from bots.planner.catalogue.reading import Reading
 from bots.planner.decision import Ask, Offer
-from bots.planner.wanted import Wanted
+from bots.planner.task_fields import Wanted
+from bots.routing import ANSWER
 from relay.records import Block, Question, Task
 from relay.text import one_line
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from bots.common.code import Code
-from bots.common.options import options_of
+from bots.repository.code import Code
+from bots.repository.options import options_of
 
 CALL = re.compile(r"\bpython[\d.]*\s+(?:-u\s+)?(?:-m\s+[\w.]+|[\w./-]+\.py\b)(?=([^;&|\n]*))")
 NO_DEFAULT = re.compile(r"\$SEED\b|\$\{SEED\}")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from bots.common.files import facts
-from relay.text.words import VOCABULARY
+from bots.resources import facts
+from bots.vocabulary import VOCABULARY
 
 Terms = tuple[str, ...]
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import cache, cached_property
 
-from bots.common import routing
-from bots.common.desk import Desk
-from bots.common.executing import outputs_of
+from bots import routing
+from bots.execution.executor import outputs_of
+from bots.model_tools import ModelTools
 from bots.planner.candidates import Candidate, Candidates
 from bots.planner.catalogue import Catalogue
-from bots.planner.catalogue.thinning import Named
+from bots.planner.catalogue.line_filter import Named
 from bots.planner.decision import Ask, Located, Offer, Try, checked, decide, elsewhere, start
 from bots.planner.fields import Observed, Run
 from bots.planner.plan import Plan
@@ -16,12 +16,12 @@ from bots.planner.proposals import proposals
 from bots.planner.survey import Survey
 from bots.planner.tables import is_cell
 from bots.planner.tables.labels import other_caption, siblings
+from bots.planner.task_fields import Wanted, named_by
 from bots.planner.terms import heard, terms
-from bots.planner.wanted import Wanted, named_by
+from relay.artifact.shipped import collect
 from relay.bot import Turn
 from relay.models.conversation import NoAnswer
 from relay.records import UNNAMED, Ambiguity, Block, Experiment, Failure, Placement, Request, Rule, Task
-from relay.shipped import collect
 from relay.text import one_line
 
 UNPLACED = "Check it by hand with `relay judge RUN`, or give it a `command` and a `pattern` with `relay take RUN`."
@@ -29,9 +29,9 @@ UNPLACED = "Check it by hand with `relay judge RUN`, or give it a `command` and 
 
 class Reader:
     def __init__(self, turn: Turn) -> None:
-        self.turn, self.state, self.desk = turn, turn.state, Desk(turn)
-        self.plan = Plan(turn, self.desk.code)
-        self.offered = Candidates(Survey(self.desk.code), self.state.request.source.name)
+        self.turn, self.state, self.model_tools = turn, turn.state, ModelTools(turn)
+        self.plan = Plan(turn, self.model_tools.code)
+        self.offered = Candidates(Survey(self.model_tools.code), self.state.request.source.name)
         self.observed = cache(self.observe)
         tries = self.state.executions[self.state.tries_from :]  # a hand-back may have mended what failed before it
         self.failures = {run.experiment: run.failure for run in tries if run.purpose != "scored"}

@@ -2,12 +2,12 @@
 
 import json
 
-from bots.common import routing
-from bots.common.code import Code
-from bots.common.desk import Desk
-from bots.repairer import machine, paths, session, settings, syntax
+from bots import routing
+from bots.model_tools import ModelTools
+from bots.repairer import machine, paths, r_session, settings, syntax
 from bots.repairer.case import Case, Remedy
-from bots.repairer.editing import Editor
+from bots.repairer.edit_by_model import Editor
+from bots.repository.code import Code
 from relay.artifact.patches import tree_patch
 from relay.bot import Turn
 from relay.events import CodeRepaired, Outcome, TurnPassed
@@ -15,7 +15,7 @@ from relay.models.conversation import NoAnswer
 from relay.records import Repair
 from relay.workflow import MAX_MODEL_REPAIRS
 
-RULES = {"settle": settings.RULES + session.RULES, "edit": paths.RULES + machine.RULES + syntax.RULES}
+RULES = {"settle": settings.RULES + r_session.RULES, "edit": paths.RULES + machine.RULES + syntax.RULES}
 
 
 def take_turn(turn: Turn) -> Outcome:
@@ -55,7 +55,7 @@ def by_rules(turn: Turn) -> Outcome:
 
 def by_model(turn: Turn) -> Outcome:
     """For a failure that no rule mended, or for another bot's request."""
-    state, desk, requested = turn.state, Desk(turn), turn.handoff.step == "write"
+    state, model_tools, requested = turn.state, ModelTools(turn), turn.handoff.step == "write"
     experiment = state.experiments[turn.handoff.experiment or ""]
     if requested:
         problem, output, place = state.requests[0].problem, "", ""
@@ -69,7 +69,7 @@ def by_model(turn: Turn) -> Outcome:
     try:
         if sum(each.experiment == experiment.name and bool(each.author) for each in state.repairs) >= MAX_MODEL_REPAIRS:
             raise NoAnswer(f"{MAX_MODEL_REPAIRS} patches have not mended it.")
-        concluded = Editor(desk).work(experiment, problem, output, place)
+        concluded = Editor(model_tools).work(experiment, problem, output, place)
     except NoAnswer as error:
         return TurnPassed(
             summary=str(error), blocks=routing.unanswered(stopped, error), outage=error.outage, result="stopped"
@@ -80,7 +80,7 @@ def by_model(turn: Turn) -> Outcome:
     if concluded.what == "plan":
         summary = f"The repairer's model holds that the command is wrong: {concluded.reason}"
         return TurnPassed(result="plan questioned", experiment=experiment.name, summary=summary)
-    diff = tree_patch(turn.tree(state.code), desk.code.tree)
+    diff = tree_patch(turn.tree(state.code), model_tools.code.tree)
     if concluded.what == "impossible" or not diff:
         # A doubt of the reviewer's may be unfounded; what the planner asked for, the task cannot do without.
         dismissed = requested and concluded.what != "impossible" and state.requests[0].optional
@@ -101,7 +101,7 @@ def by_model(turn: Turn) -> Outcome:
         diff=diff,
         author=state.request.options.model_for("repairer"),
     )
-    return CodeRepaired(repair=repair, tree=desk.code.tree.save(), summary=concluded.reason, result="edited")
+    return CodeRepaired(repair=repair, tree=model_tools.code.tree.save(), summary=concluded.reason, result="edited")
 
 
 def adopt(turn: Turn) -> Outcome:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from bots.common.code import Code, Reach
-from bots.common.paths import ABSOLUTE
+from bots.repository.code import Code, Reach
+from bots.repository.paths import ABSOLUTE
 from relay.records import Experiment, Failure, Setting
 
 WRITING = re.compile(

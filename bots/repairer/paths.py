@@ -3,9 +3,9 @@
 import posixpath
 import re
 
-from bots.common.documents import readmes
-from bots.common.paths import ABSOLUTE, other_split
 from bots.repairer.case import Case, Remedy, with_folders
+from bots.repository.paths import ABSOLUTE, other_split
+from bots.repository.readmes import readmes
 from relay.records import Setting
 
 CONFIGURATION = (".yaml", ".yml", ".json", ".ini", ".cfg", ".toml", ".gin", ".conf")

@@ -4,10 +4,10 @@ import posixpath
 import re
 from pathlib import PurePosixPath
 
-from bots.common.paths import ABSOLUTE, PLAIN, other_split
 from bots.repairer.case import Case, Remedy, with_folders
+from bots.repository.paths import ABSOLUTE, PLAIN, other_split
+from bots.vocabulary import SPLITS, words
 from relay.records import Setting
-from relay.text.words import SPLITS, words
 
 OWN_SETUP = ("conda", "activate", "module", "pip", "pip3", "sudo", "nvidia-smi")
 

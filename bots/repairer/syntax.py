@@ -9,8 +9,8 @@ import libcst as cst
 from libcst import matchers as m
 from libcst.helpers import get_full_name_for_node
 
-from bots.common.files import facts
 from bots.repairer.case import Case, Remedy
+from bots.resources import facts
 
 Change = Callable[[cst.CSTNode], cst.CSTNode | None]
 """Gives a node's replacement, or none to leave it."""

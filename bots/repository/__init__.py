@@ -1,1 +1,1 @@
-"""Readers of what a repository tells people to type, for more than one role."""
+"""Reads a repository without running it: its code, its READMEs, and what they tell people to type."""

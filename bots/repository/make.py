@@ -4,8 +4,8 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from bots.common.code import Code
 from bots.languages.compiled import COMPILES
+from bots.repository.code import Code
 
 RULE = re.compile(r"(?m)^([^\s#:=][^#:=\n]*?)\s*&?:(?![:=])([^#=\n]*)(?:#(.*))?\n((?:\t.*\n?|\n(?=\t))*)")
 VARIABLE = re.compile(r"(?m)^(\w+)[ \t]*[?:]?=[ \t]*([^#\n]*?)[ \t]*(?:#(.*))?$")

@@ -3,9 +3,9 @@
 import posixpath
 import re
 
-from bots.common.code import Code
-from bots.common.documents import readmes
 from bots.languages.compiled import COMPILES, Compiled
+from bots.repository.code import Code
+from bots.repository.readmes import readmes
 
 BUILD_FILES = ("Makefile", "makefile", "GNUmakefile", "CMakeLists.txt")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from bots.repository.holes import HOLE, QUOTED_STAR, Hole, holes_in
+from bots.repository.placeholders import HOLE, QUOTED_STAR, Hole, holes_in
 
 PLACEHOLDER = re.compile(
     r"""(?<![\w$])\[(?P<optional>--?[a-zA-Z][^\]\n]*)\]|(?<=\s)(?:\.\.\.|…)(?=\s|$)

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import PurePosixPath
 
-from bots.common.code import PROGRAMS, Code
-from bots.common.documents import readmes, typed
 from bots.languages.compiled import COMPILERS, COMPILES, Compiled
-from bots.repository.holes import HOLE, quoted
+from bots.repository.code import PROGRAMS, Code
 from bots.repository.make import Makefile
+from bots.repository.placeholders import HOLE, quoted
+from bots.repository.readmes import readmes, typed
 from bots.repository.shell import Shell
 from relay.records import Step
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from bots.common import routing
+from bots import routing
 from relay.events import Reviewed
 from relay.models.conversation import NoAnswer
 from relay.records import Block, Doubt, Finding, Request

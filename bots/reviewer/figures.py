@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from bots.common.desk import paper_of
-from relay.artifact.ignored import withheld, without
+from bots.model_tools import paper_of
+from bots.vocabulary import words
+from relay.artifact.ignored_files import withheld, without
 from relay.bot import Turn
 from relay.chain import sha256
 from relay.events import Compared
-from relay.papers.paper import stored_name
-from relay.papers.pictures import PICTURES, Picture, likeness, pictures_of
+from relay.inputs.papers.paper import stored_name
+from relay.inputs.papers.pictures import PICTURES, Picture, likeness, pictures_of
 from relay.records import Experiment, Figure, PrintedFigure
 from relay.text import count
-from relay.text.words import words
 from relay.trees import Tree
 
 NUMBERED = re.compile(r"(?i)(?<![a-z])fig(?:ure)?[-_ .]?(s?)0*(\d+)")

@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 
 from bots.reviewer.checklist import Checklist
-from bots.reviewer.opinion import Opinion
+from bots.reviewer.review_by_model import Opinion
 from relay.bot import Turn
 from relay.events import Reviewed
 from relay.text import one_line

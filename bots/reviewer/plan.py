@@ -2,10 +2,10 @@
 
 import subprocess
 
-from bots.common.masking import mask_output
+from bots.model_tools.masks import mask_output
 from bots.reviewer.checklist import Checklist
-from bots.reviewer.opinion import NO_PLACE, OPINION, Opinion, ending, unresolved
-from bots.reviewer.supplies import supplies
+from bots.reviewer.review_by_model import NO_PLACE, OPINION, Opinion, ending, unresolved
+from bots.reviewer.substitutes import supplies
 from relay.bot import Turn
 from relay.events import Reviewed
 from relay.records import Experiment, Task

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from bots.common import routing
+from bots import routing
 from bots.reviewer.checklist import Checklist
-from bots.reviewer.opinion import Opinion, ending
+from bots.reviewer.review_by_model import Opinion, ending
 from relay.bot import Turn
 from relay.events import Outcome, TurnPassed
 from relay.records import AS_DOCUMENTED, Doubt

@@ -1,10 +1,10 @@
 """The runner starts the launchers that ship, and records what happened. It has no model and edits nothing."""
 
-from bots.common import routing
-from bots.common.executing import execute, outputs_of
-from bots.common.installing import SetupFailed
+from bots import routing
+from bots.execution.executor import execute, outputs_of
+from bots.execution.installer import SetupFailed
 from bots.runner.diagnosis import crashed_inside, diagnose
-from bots.runner.fetching import record_downloads
+from bots.runner.downloads import record_downloads
 from relay.artifact.evidence import observe
 from relay.bot import Turn, components
 from relay.events import Executed, Outcome, Reread, TurnPassed, repetition_name

@@ -4,16 +4,16 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from bots.common.code import Code, package_of
-from bots.common.files import facts
 from bots.languages import LANGUAGES
 from bots.languages.base import Language
 from bots.languages.compiled import Compiled
 from bots.languages.r import R
+from bots.repository.code import Code, package_of
+from bots.resources import facts
+from relay.artifact.shipped.collect import plain
+from relay.artifact.shipped.launch import STEP_FAILED
 from relay.bot import Turn
 from relay.records import Execution, Experiment, Failure, Recipe
-from relay.shipped.collect import plain
-from relay.shipped.launch import STEP_FAILED
 from relay.text import duration, one_line
 
 TAIL = 6000

@@ -17,8 +17,8 @@ from securesystemslib.signer import CryptoSigner, SSlibKey
 
 from relay.chain import sha256
 from relay.errors import Unavailable
-from relay.machine.scratch import locked
 from relay.report import report
+from relay.runtime.machine.scratch import locked
 from relay.state import State
 from relay.text import decode
 

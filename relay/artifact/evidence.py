@@ -3,8 +3,8 @@
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 
+from relay.artifact.shipped import collect
 from relay.records import Execution, Observation, Place, Rule
-from relay.shipped import collect
 from relay.text import one_line
 
 Outputs = dict[str, dict[str, collect.Output]]

@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from relay.artifact.shipped.source import NO_NEWLINE, patched
 from relay.chain import sha256
-from relay.shipped.source import NO_NEWLINE, patched
 from relay.trees import Tree
 
 LARGEST = 2 << 20

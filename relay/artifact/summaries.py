@@ -3,8 +3,8 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from relay.exhibits import STANDING
 from relay.report import Report, TaskReport, cells
+from relay.report.exhibits import STANDING
 from relay.text import one_line
 from relay.text.templates import markdown
 

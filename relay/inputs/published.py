@@ -6,8 +6,8 @@ import unicodedata
 from decimal import Decimal
 from typing import Literal
 
+from relay.artifact.shipped import numerals
 from relay.records import Published
-from relay.shipped import numerals
 
 VALUE = re.compile(
     rf"""(?P<number>{numerals.NUMBER})\.?\s*(?P<first_unit>%?)[*†‡]*

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from functools import cache
 from pathlib import Path
 
+from relay.artifact.shipped.collect import DEEPEST
 from relay.blobs import Blobs, file_digest
 from relay.errors import BadInput
 from relay.inputs import git
@@ -15,10 +16,9 @@ from relay.inputs.addresses import Deposit, Repository, address_of
 from relay.inputs.archive import unpack
 from relay.inputs.exclusions import why_left_out
 from relay.inputs.limits import Allowance
-from relay.machine.scratch import scratch
 from relay.records import Data, Source
+from relay.runtime.machine.scratch import scratch
 from relay.settings import Settings
-from relay.shipped.collect import DEEPEST
 from relay.text import is_unicode, one_line, path_in_log
 from relay.trees import Tree
 

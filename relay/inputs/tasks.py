@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from relay.artifact.shipped.numerals import expanded
 from relay.errors import BadInput
 from relay.inputs.published import parse_published, parse_tolerance, unit_name
 from relay.inputs.rows import Form, whole
 from relay.records import Published, Task
-from relay.shipped.numerals import expanded
 from relay.text import decode
 
 STATISTICS = {"average": "mean", "avg": "mean", "sd": "std", "minimum": "min", "maximum": "max"}

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from relay import telemetry
 from relay.bot import Turn
 from relay.chain import sha256
 from relay.errors import Stopped
@@ -15,6 +14,7 @@ from relay.models.base import MAX_TOKENS, Message, Reply, Result, split_name
 from relay.models.prices import at_most, price
 from relay.models.tools import Done, Tool, use
 from relay.records import Call, Tokens
+from relay.runtime import telemetry
 from relay.text import one_line
 
 MAX_CALLS = 40

@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ConfigDict, ValidationError, create_model
 
-from relay import telemetry
 from relay.models.base import Result, Spec, ToolCall
+from relay.runtime import telemetry
 from relay.text import CONTROL
 
 T = TypeVar("T")

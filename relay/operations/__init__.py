@@ -1,1 +1,1 @@
-"""What is done with whole runs."""
+"""What is done with whole runs: fork, export, hand back, batch, upkeep, deposit and evaluate."""

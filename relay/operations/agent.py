@@ -11,15 +11,15 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from relay import exhibits
-from relay.baton import giving, mailbox, taking, trying
 from relay.client import Client
 from relay.errors import BadInput
-from relay.machine.folders import remove
+from relay.operations.handback import checkout, mailbox, preview, submission
 from relay.records import Change
-from relay.sandbox import Job, Result
-from relay.sandbox.job import Limits
-from relay.sandbox.process import watched
+from relay.report import exhibits
+from relay.runtime.machine.folders import remove
+from relay.runtime.sandbox import Job, Result
+from relay.runtime.sandbox.job import Limits
+from relay.runtime.sandbox.process import watched
 from relay.settings import Settings
 from relay.state import State
 from relay.text import count, duration, one_line
@@ -114,7 +114,7 @@ def one_round(
 ) -> Change:
     """The folder is kept for as long as it may hold edits that are not on the log."""
     folder = Path(tempfile.mkdtemp(prefix=f"relay-{state.run}-")).resolve()
-    taking.take(client.journal, state, folder, blind=True)
+    checkout.take(client.journal, state, folder, blind=True)
     try:
         result = attend(client, state, agent, folder, log, stop)
     except BaseException:
@@ -124,15 +124,15 @@ def one_round(
         remove(folder / ".work")
     problem = "" if result.ok else failure(agent, result)
     try:
-        change = giving.handed_back(client.journal, state, folder, agent.name, "", client.settings)
+        change = submission.handed_back(client.journal, state, folder, agent.name, "", client.settings)
         change = change.model_copy(update={"by_agent": True, "reason": change.reason or "It gave no reason."})
         if any(what(each) == what(change) for each in state.changes[-1:]):
-            raise giving.Unchanged(folder, change.reason)
+            raise submission.Unchanged(folder, change.reason)
         if not problem:
             client.change(state.run, change, basis=state.seq)
             remove(folder)
             return change
-    except giving.Unchanged as error:
+    except submission.Unchanged as error:
         remove(folder)
         why = f' It says: "{one_line(error.reason, 1000)}"' * bool(error.reason)
         raise NoChange(problem or f"The agent changed nothing.{why}") from None
@@ -148,15 +148,15 @@ def what(change: Change) -> dict[str, object]:
 def attend(client: Client, state: State, agent: CodingAgent, folder: Path, log: Path, stop: Event) -> Result:
     """The agent's tries are made in this process, since its own sandbox may allow neither ours nor the store."""
 
-    def try_for_it(experiment: str | None, seconds: float, ended: Event) -> trying.Tried:
-        return trying.try_out(client, state, folder, experiment, seconds, ended)
+    def try_for_it(experiment: str | None, seconds: float, ended: Event) -> preview.Tried:
+        return preview.try_out(client, state, folder, experiment, seconds, ended)
 
     with mailbox.serving(folder, try_for_it):
         (programs := folder / ".work/bin").mkdir()  # HANDOFF.md names it too, as a login shell forgets PATH
         (programs / "relay").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m relay "$@"\n')
         (programs / "relay").chmod(0o755)
         env = {"PATH": f"{programs}:{os.environ.get('PATH', os.defpath)}", mailbox.IN_AGENT: state.run}
-        return agent.work(folder / taking.BRIEF, env, client.settings, stop, log)
+        return agent.work(folder / checkout.BRIEF, env, client.settings, stop, log)
 
 
 def failure(agent: CodingAgent, result: Result) -> str:

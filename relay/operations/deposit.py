@@ -12,8 +12,8 @@ from typing import IO, NamedTuple
 
 from relay.artifact.layout import ATTESTATION, LOG, parts, sealed_files
 from relay.artifact.summaries import score
-from relay.artifact.writing import Member
-from relay.artifact.zipped import METADATA, opened
+from relay.artifact.writer import Member
+from relay.artifact.zip_file import METADATA, opened
 from relay.blobs import file_digest
 from relay.errors import BadInput
 from relay.inputs.citation import LARGEST, NAME, Citation, for_zenodo, parse_citation

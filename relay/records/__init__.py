@@ -12,7 +12,6 @@ from relay.records.base import (
     Statistic,
     TreeRef,
 )
-from relay.records.brought import Attempt, Change, Original
 from relay.records.components import (
     Adjustment,
     Download,
@@ -28,6 +27,7 @@ from relay.records.components import (
     Setting,
     Step,
 )
+from relay.records.contributions import Attempt, Change, Original
 from relay.records.evidence import Call, Execution, Failure, Observation, Place, Tokens, Written
 from relay.records.exhibits import Cell, Figure, Judgement, Placement, PrintedFigure, PrintedTable, Program
 from relay.records.findings import Ambiguity, Audit, Block, Doubt, Finding, Lead, Question

@@ -12,10 +12,10 @@ from pathlib import Path
 from relay.blobs import Blobs
 from relay.chain import damaged, sha256
 from relay.errors import DISK_FULL, Unavailable
-from relay.machine.scratch import locked
+from relay.runtime.machine.scratch import locked
 from relay.store.base import Baton, Conflict
 from relay.store.inbox import Inbox
-from relay.store.signs import signs_in
+from relay.store.liveness import signs_in
 
 # The chain cannot vouch for its own end, so `head` keeps that too.
 SCHEMA = """

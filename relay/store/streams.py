@@ -35,7 +35,7 @@ def is_remembered(settings: Settings) -> bool:
         return True
     if not settings.database_url and not settings.index_file.exists():
         return False
-    from relay.viewer.index import has_runs
+    from relay.store.index_database import has_runs
 
     return has_runs(settings)
 

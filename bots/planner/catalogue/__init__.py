@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from bots.planner.catalogue.files import in_json, in_rows
 from bots.planner.catalogue.index import Index
+from bots.planner.catalogue.line_filter import Named, Sample
 from bots.planner.catalogue.logs import SHORT, beginning, end_of, numbered, start_of_last
 from bots.planner.catalogue.reading import Reading, by_label
 from bots.planner.catalogue.text import in_text
-from bots.planner.catalogue.thinning import Named, Sample
-from relay.papers.pictures import PICTURES
-from relay.shipped import collect, numerals
-from relay.shipped.windows import found_in
+from relay.artifact.shipped import collect, numerals
+from relay.artifact.shipped.windows import found_in
+from relay.inputs.papers.pictures import PICTURES
 
 SEARCHED_MB = 10
 """Of a log with more than this besides its repeats, only the end is catalogued, and no label confirms a value."""

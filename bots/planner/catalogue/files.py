@@ -8,7 +8,7 @@ from itertools import islice
 
 from bots.planner.catalogue.reading import Reading, split_in
 from bots.planner.terms import COUNTERS, METRICS, Terms, terms
-from relay.shipped import collect, numerals
+from relay.artifact.shipped import collect, numerals
 
 CELL = re.compile(numerals.NUMBER + "%?")
 SETTING = re.compile(r"-?\d+(\.\d{1,2})?|0\.0+\d|\de-\d+")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bots.planner.catalogue.reading import split_in
 from bots.planner.terms import COUNTERS, FILLER, MARKS, METRICS, SPLITS, STATISTICS, Terms, names_in, terms
-from relay.shipped import numerals
+from relay.artifact.shipped import numerals
 
 NOISE = re.compile(
     r"""\d{4}[-/]\d\d[-/]\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?)?|\b\d+:\d\d:\d\d(?:[.,]\d+)?

@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
 
-from relay.shipped.streaming import Output
+from relay.artifact.shipped.streaming import Output
 
 SHORT = 100_000
 """A log of up to so many characters is catalogued line by line, and a longer one without its repeats."""

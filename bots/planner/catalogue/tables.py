@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bots.planner.catalogue.lines import Number, label_of
 from bots.planner.catalogue.reading import split_in
 from bots.planner.terms import METRICS, Terms, terms
-from relay.shipped import numerals
+from relay.artifact.shipped import numerals
 
 SEPARATORS = [r"[│┃║]|(?<![>|][|tz])(?<!>)\|", r"(?<!\\)&", r"\t", r";", r",(?! )"]
 VALUE = re.compile(

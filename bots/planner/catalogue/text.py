@@ -9,7 +9,7 @@ from bots.planner.catalogue.lines import Number, cleaned, numbers
 from bots.planner.catalogue.reading import Reading
 from bots.planner.catalogue.tables import Table
 from bots.planner.terms import COUNTERS, EPOCHS, FILLER, METRICS, SPLITS, Terms, terms
-from relay.shipped import numerals
+from relay.artifact.shipped import numerals
 
 LONGEST_LINE = 2000
 OF_A_SPLIT = re.compile(

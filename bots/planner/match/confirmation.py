@@ -8,18 +8,8 @@ from bots.planner.catalogue.series import Series, grouped
 from bots.planner.locators import locate
 from bots.planner.match.quantity import files_of
 from bots.planner.match.search import Search
-from bots.planner.terms import (
-    EPOCHS,
-    FIELDS,
-    FOLDS,
-    LOOSE,
-    METRICS,
-    STATISTICS,
-    heard,
-    is_number,
-    terms,
-)
-from bots.planner.wanted import named_by
+from bots.planner.task_fields import named_by
+from bots.planner.terms import EPOCHS, FIELDS, FOLDS, LOOSE, METRICS, STATISTICS, heard, is_number, terms
 from relay.records import Rule
 from relay.text import count
 

@@ -4,15 +4,7 @@ from collections.abc import Callable
 
 from bots.planner.catalogue.series import Series, grouped
 from bots.planner.match.search import Search
-from bots.planner.terms import (
-    COUNTERS,
-    LOOSE,
-    OWN,
-    heard,
-    is_number,
-    names_in,
-    terms,
-)
+from bots.planner.terms import COUNTERS, LOOSE, OWN, heard, is_number, names_in, terms
 
 
 def narrowed(search: Search, found: list[Series]) -> list[Series]:

@@ -7,14 +7,8 @@ from bots.planner.catalogue.series import grouped
 from bots.planner.fields import conflict, strange_words
 from bots.planner.match.search import Search
 from bots.planner.match.statements import as_printed
-from bots.planner.terms import (
-    LOOSE,
-    METRICS,
-    STATISTICS,
-    heard,
-    is_number,
-)
-from relay.shipped.collect import STREAMS, files_for
+from bots.planner.terms import LOOSE, METRICS, STATISTICS, heard, is_number
+from relay.artifact.shipped.collect import STREAMS, files_for
 
 
 def fitting(search: Search, among: list[Reading] | None = None) -> list[Reading]:

@@ -4,13 +4,7 @@ from bots.planner.catalogue.files import file_words
 from bots.planner.catalogue.reading import Reading
 from bots.planner.catalogue.series import Series
 from bots.planner.fields import Run, strange_words
-from bots.planner.terms import (
-    COUNTERS,
-    Terms,
-    heard,
-    names_in,
-    terms,
-)
+from bots.planner.terms import COUNTERS, Terms, heard, names_in, terms
 
 
 class Search:

@@ -9,9 +9,6 @@ from functools import cache, cached_property
 from itertools import groupby
 from pathlib import PurePosixPath
 
-from bots.common.code import BATCH, PYTHON, Code, R
-from bots.common.documents import readmes, typed
-from bots.common.options import options_of
 from bots.languages import SUFFIXES, language_of, snakemake, why_unsupported
 from bots.languages.python import GUARDED, RUNS, processes
 from bots.planner.survey.entry import (
@@ -25,12 +22,15 @@ from bots.planner.survey.entry import (
     interpreter_for,
     resolve,
 )
-from bots.repository.holes import HOLE, holes_in
+from bots.repository.code import BATCH, PYTHON, Code, R
 from bots.repository.make import Makefile
+from bots.repository.options import options_of
+from bots.repository.placeholders import HOLE, holes_in
 from bots.repository.programs import main_sources
+from bots.repository.readmes import readmes, typed
 from bots.repository.shell import Command, Shell
+from relay.artifact.shipped import notebook
 from relay.records import Setting
-from relay.shipped import notebook
 
 CALLS = re.compile(r"\b(os\.system|subprocess\.|os\.popen|system2?\()")
 CAPITALS = re.compile(r"(?<=[\s=])[A-Z][A-Z_]{2,}(?=\s|$)")

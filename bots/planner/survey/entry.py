@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
-from bots.common.code import BATCH, Code
 from bots.languages import LANGUAGES, language_of, snakemake
 from bots.languages.base import LOST
-from bots.repository.holes import Hole, holes_in, quoted
+from bots.repository.code import BATCH, Code
+from bots.repository.placeholders import Hole, holes_in, quoted
 from bots.repository.programs import console_script, source_of
 from relay.records import Setting
 

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from bots.common.code import PYTHON, Code, R
-from bots.common.options import Option
 from bots.planner.survey import Survey
 from bots.planner.survey.entry import Entry
 from bots.planner.terms import FIELDS
-from bots.repository.holes import HOLE, Hole, holes_in
+from bots.repository.code import PYTHON, Code, R
 from bots.repository.make import VARIABLE, Makefile
+from bots.repository.options import Option
+from bots.repository.placeholders import HOLE, Hole, holes_in
+from bots.vocabulary import VOCABULARY
 from relay.records import Setting
-from relay.text.words import VOCABULARY
 
 CONFIG = (".yaml", ".yml", ".json", ".ini", ".toml", ".cfg", ".conf")
 FIELD = re.compile(

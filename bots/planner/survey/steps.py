@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from bots.planner.survey import Survey
 from bots.planner.survey.entry import FOUND, Entry
-from relay.text.words import VOCABULARY, sequence, words
+from bots.vocabulary import VOCABULARY, sequence, words
 
 STAGES = {name: words(*signs) for name, signs in VOCABULARY["stages"].items()}
 FILE = re.compile(

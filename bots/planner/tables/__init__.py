@@ -1,18 +1,18 @@
 """Finds a paper's tables in what the programs wrote. This turn sees the published values, and so changes no plan."""
 
-from bots.common.code import Code
-from bots.common.desk import paper_of
-from bots.common.executing import outputs_of
+from bots.execution.executor import outputs_of
+from bots.model_tools import paper_of
 from bots.planner.candidates import Candidates
 from bots.planner.catalogue import Catalogue
 from bots.planner.fields import Observed
 from bots.planner.survey import Survey
-from bots.planner.tables.included import by_file
+from bots.planner.tables.included_files import by_file
 from bots.planner.tables.labels import Labels
 from bots.planner.tables.output import MOST_NUMBERS, Output, by_alignment
+from bots.repository.code import Code
 from relay.bot import Turn
 from relay.events import Placed
-from relay.papers.cells import claims_in
+from relay.inputs.papers.cells import claims_in
 from relay.records import Cell, Placement, Task
 from relay.state import State
 

@@ -9,9 +9,9 @@ from bots.planner.candidates import Candidates
 from bots.planner.catalogue.reading import Reading
 from bots.planner.fields import Observed, Run, conflict
 from bots.planner.tables.output import Number
+from bots.planner.task_fields import Wanted
 from bots.planner.terms import LOOSE, OWN, Terms, heard, is_number, names_in, terms
-from bots.planner.wanted import Wanted
-from relay.papers.cells import Claim
+from relay.inputs.papers.cells import Claim
 from relay.records import Cell, Experiment, Task
 from relay.text import one_line
 

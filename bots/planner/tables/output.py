@@ -11,8 +11,8 @@ from bots.planner.catalogue.reading import Reading
 from bots.planner.fields import Observed
 from bots.planner.locators import locate
 from bots.planner.tables.alignment import Grid, Key, Printed, align
+from relay.inputs.papers.cells import Claim
 from relay.inputs.published import parse_published
-from relay.papers.cells import Claim
 from relay.records import Cell, Placement, Task
 
 LINE, FILE = 10**6, 10**15

@@ -1,1 +1,0 @@
-"""What several bots need: reading code, rendering files, and running an artifact."""

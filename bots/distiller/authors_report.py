@@ -1,0 +1,126 @@
+"""What a checker would tell the authors, drawn from the state."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Iterator
+
+from bots.distiller.guide import Story
+from bots.repository.code import Code
+from bots.repository.readmes import readmes
+from relay.bot import Turn
+from relay.report import TaskReport, measured
+from relay.report.exhibits import STANDING
+from relay.text import count
+
+OUR_OWN = re.compile(r"^Not installed|later R\.$|conda-forge|cannot be reached|^The README does not|^The set-up step")
+"""Departures from the authors' packages that are no fault of theirs."""
+MOST_VALUES = 40
+"""That are listed one by one."""
+
+
+class Letter:
+    def __init__(self, turn: Turn, story: Story) -> None:
+        self.story, self.state, self.report = story, story.state, story.report
+        self.code = Code(turn.tree(story.source.tree))
+        self.tasks = [task for task in self.report.tasks if task.published_text]
+        self.differing = [task for task in self.tasks if task.values and STANDING[task.verdict] != "agrees"]
+        self.near = [task for task in self.tasks if task.verdict == "reproduced" and task.digits_match is False]
+        self.seconds = sum(run.seconds for run in (*self.state.executions, *self.state.probes))
+
+    def outcome(self) -> Iterator[str]:
+        standings = Counter(STANDING[task.verdict] for task in self.tasks)
+        invalid = sum(task.verdict == "invalid" for task in self.tasks)
+        if self.tasks:
+            yield f"We reproduced {standings['agrees']} of {count(len(self.tasks), 'published value')}."
+        for number, one, many in (
+            (standings["differs"] - invalid, "differs from the paper", "differ from the paper"),
+            (invalid, "is not measured by the code", "are not measured by the code"),
+            (standings["open"], "could not be settled", "could not be settled"),
+            (standings["missing"], "was not obtained", "were not obtained"),
+        ):
+            yield from [f"{count(number, 'value')} {one if number == 1 else many}."] * bool(number)
+        if unread := sum(not each.rows for each in self.state.tables.values()):
+            yield f"We could not read the numbers of {count(unread, 'table')}."
+        yield from [self.report.programs_text] * bool(self.report.programs)
+        if unseen := sum(each.standing == "open" for each in self.report.exhibits if each.figures):
+            yield f"Nobody has yet compared {count(unseen, 'figure')} with the paper."
+
+    def place(self, task: TaskReport) -> str:
+        own = self.state.tasks[task.id]
+        cell = self.state.cells.get(task.id)
+        part = f" ({cell.part})" if cell and cell.part and cell.part[0] != "#" else ""
+        return f"{own.where}{part}" if cell else ", ".join(filter(None, [own.where, own.metric, own.dataset]))
+
+    def row(self, task: TaskReport) -> tuple[str, ...]:
+        doubts = [f"{lead.place}: {lead.detail}" for lead in task.findings if lead.disposition != "refuted"]
+        remark = "It differs." if task.verdict == "mismatch" else " ".join(doubts[:1]) or task.reason or ""
+        return self.place(task), task.published_text or "", measured(task), remark
+
+    def by_table(self, verdict: str, besides: Container[str | None] = ()) -> Counter[str]:
+        found = (task for task in self.tasks if task.verdict == verdict and task.experiment not in besides)
+        return Counter(self.table_of(task) for task in found if not (task.judged and task.judged.outcome == "matches"))
+
+    def table_of(self, task: TaskReport) -> str:
+        return re.split("[:,]", self.place(task))[0]
+
+    def by_hand(self) -> Iterator[str]:
+        groups: dict[tuple[str, str], list[TaskReport]] = {}
+        for task in (each for each in self.tasks if each.judged):
+            groups.setdefault((self.table_of(task), str(task.judged)), []).append(task)
+        for (table, judged), tasks in groups.items():
+            yield f"{f'{table}, {len(tasks)} values' if tasks[1:] else self.place(tasks[0])}: {judged}."
+
+    def required(self) -> Iterator[str]:
+        for each in self.report.exhibits:
+            if each.standing == "differs" and each.kind == "figure":
+                yield f"Check {each.name}. {each.text.removeprefix('Made; ')}"
+        for name, number in self.by_table("mismatch").items():
+            yield f"Bring {name} and the code into agreement. They differ in {count(number, 'value')}, listed above."
+        for name, number in self.by_table("invalid").items():
+            yield f"Have the code compute {name}, or say where it comes from. See {count(number, 'remark')} above."
+        for program in self.report.programs:
+            if program.status == "failed":
+                yield f"Make `{program.command}` run, or say what it needs. It stopped with: {program.reason}"
+            elif "licensed" in (program.reason or "") or "needs a value" in (program.reason or ""):
+                yield f"Say in the README what `{program.command}` needs. {program.reason}"
+        told = {each.experiment for each in self.report.programs if each.status != "ran"}
+        for run in {run.experiment: run for run in self.state.executions}.values():
+            if run.failure and run.experiment not in told and run.experiment in self.state.experiments:
+                told.add(run.experiment)
+                command = self.state.experiments[run.experiment].shown
+                yield f"Make `{command}` run, or say what it needs. It stopped with: {run.failure.message}"
+        perhaps = " They may be from a program that did not run." * bool(told)
+        for name, number in self.by_table("blocked", besides=told - {None}).items():
+            yield f"Say where the code gives {name}. We could not tell that for {number} of its values.{perhaps}"
+        for repair in {each.reason: each for each in self.state.repairs if each.kind != "convenience"}.values():
+            how = "We edited the code, as change_log.md shows" if repair.diff else "We worked around it"
+            yield f"Mend what stopped the code with: {repair.symptom.rstrip('.')}. {how}. {repair.reason}"
+        departures = self.state.environment.recipe.departures if self.state.environment else ()
+        if theirs := [each for each in departures if not OUR_OWN.search(each)]:
+            more = f" change_log.md has {count(len(theirs) - 2, 'more change')}." * (len(theirs) > 2)
+            yield f"Correct the list of packages, which could not be used as it stands. {' '.join(theirs[-2:])}{more}"
+        if self.state.request.data:
+            yield "Deposit the data that we were given apart from the code, or say how a reader can get access to it."
+
+    def suggested(self) -> Iterator[str]:
+        environment = self.state.environment
+        if not readmes(self.code):
+            yield "Add a README that says which programs to run, in which order, and what each one makes."
+        elif any(each.found_in == "the repository's files" for each in self.state.programs):
+            yield "List in the README the programs to run, in order, each with the tables and figures that it makes."
+        if environment and any(
+            each.type == "environment" and each.sensitivity == "medium" for each in self.story.ambiguities
+        ):
+            yield "Record the version of every package. setup/ lists ours."
+        if environment and environment.downloads:
+            yield "Deposit the files that the code downloads, since addresses stop working."
+        if any(task.spread_known for task in self.tasks) and not any(each.own_seeds for each in self.story.runnable):
+            yield "Fix the random seed. The values changed from one run to the next."
+        if self.near:
+            yield f"Look over the {count(len(self.near), 'value')} that came close to the paper but had other digits."
+        if any(each.name.startswith("shown figure") for each in self.report.figures):
+            yield "Save each figure to a file with its number in the paper as its name. Some are only shown on screen."
+        for program in (each for each in self.report.programs if each.status == "limited"):
+            yield f"Say how much time and memory `{program.command}` needs, as we could not finish it."
+        if not self.state.licence:
+            yield "Add a licence, so that readers may use the code."

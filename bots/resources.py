@@ -1,0 +1,24 @@
+"""The package's own templates, tables of facts and shipped helpers."""
+
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from relay.text.templates import templates_of
+
+
+def render(package: str, name: str, /, **values: object) -> str:
+    """A package's template, which may include the macros of prompts and the parts of shell scripts."""
+    return templates_of(package, "bots.model_tools", "bots.execution").get_template(f"{name}.j2").render(values)
+
+
+@cache
+def facts(package: str, name: str) -> dict[str, Any]:
+    return tomllib.loads(files(package).joinpath(f"{name}.toml").read_text("utf-8"))
+
+
+def shipped(folder: str, *names: str) -> dict[str, str]:
+    """A name without a suffix is a Python module's."""
+    every = (name if "." in name else f"{name}.py" for name in names)
+    return {f"{folder}/{name}": files("relay.artifact.shipped").joinpath(name).read_text("utf-8") for name in every}

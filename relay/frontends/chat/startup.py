@@ -1,0 +1,46 @@
+"""Puts a bridge together from this machine's settings."""
+
+import logging
+import os
+
+from pydantic import ValidationError
+
+from relay.client import Client
+from relay.errors import BadInput
+from relay.frontends.chat.bridge import Bridge
+from relay.frontends.chat.platform import ChatSettings, Platform
+from relay.records import Options
+
+
+def needed(name: str) -> str:
+    if not os.environ.get(name):
+        raise BadInput(f"Set {name}. docs/chat.md says where to get it.")
+    return os.environ[name]
+
+
+def bridge_for(name: str, client: Client, options: Options, jobs: int) -> Bridge:
+    try:
+        settings = ChatSettings()
+    except ValidationError as error:
+        raise BadInput(f"RELAY_CHAT_{str(error.errors()[0]['loc'][0]).upper()} cannot be used.") from None
+    if not (settings.users and settings.rooms):
+        raise BadInput(
+            "A run executes code and spends money. Say who may, and where: RELAY_CHAT_USERS and RELAY_CHAT_ROOMS."
+        )
+    platform: Platform
+    if name == "slack":
+        from relay.frontends.chat.slack import Slack
+
+        platform = Slack(
+            needed("SLACK_BOT_TOKEN"), needed("SLACK_APP_TOKEN"), settings.rooms, os.environ.get("SLACK_API_URL")
+        )
+    elif name == "matrix":
+        from relay.frontends.chat.matrix import Matrix
+
+        platform = Matrix(needed("MATRIX_URL"), needed("MATRIX_TOKEN"), settings.rooms)
+    else:
+        raise BadInput(f"There is no bridge to {name}. Choose slack or matrix.")
+    # A submodule must not reach this machine's files, or use its SSH keys.
+    os.environ["GIT_ALLOW_PROTOCOL"] = "https"
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    return Bridge(client, platform, settings, options, jobs)

@@ -1,0 +1,129 @@
+"""Commands that read a run or an artifact, or move one between stores."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from relay.frontends.cli.app import Artifact, At, Json, Key, Run, app, connect, fingerprint
+
+
+@app.command()
+def runs(as_json: Json = False) -> None:
+    """List the runs, newest first."""
+    from relay.frontends.cli import output
+
+    with connect() as client:
+        rows = output.run_rows(client)
+    if as_json:
+        print(json.dumps(rows, indent=2))
+    else:
+        output.print_runs(rows)
+    raise typer.Exit(any(row["status"] == "damaged" for row in rows))
+
+
+@app.command()
+def show(
+    run: Run,
+    at: At = None,
+    pool: Annotated[bool, Option("--pool", help="Also pool every run in this store of the same artifact.")] = False,
+    as_json: Json = False,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the report as JUnit XML.")] = None,
+) -> None:
+    """Print a run's report."""
+    from relay.frontends.cli import output
+
+    with connect() as client:
+        state = client.journal.state_at(client.journal.find(run), at)
+        summary = client.report(state)
+        if pool:
+            from relay.operations.pooled_values import pooled, relatives
+
+            summary = summary.model_copy(update={"pooled": pooled(state, relatives(client.journal, state))})
+        if junit:
+            from relay.artifact import summaries
+
+            junit.write_text(summaries.junit(summary), "utf-8")
+        output.conclude(summary, as_json)
+
+
+@app.command()
+def verify(artifact: Artifact, key: Key = None, as_json: Json = False) -> None:
+    """Check an artifact's signature, log, files and values. Needs no network, and executes nothing."""
+    from relay.errors import Corrupt
+    from relay.report import report
+    from relay.text import one_line
+    from relay.verify import verify_artifact
+
+    try:
+        state, signer = verify_artifact(artifact, fingerprint(key))
+    except Corrupt as error:
+        if as_json:
+            print(json.dumps({"verified": False, "problem": str(error)}))
+        raise
+    verdicts = {task.id: task.verdict for task in report(state).tasks}
+    if as_json:
+        print(
+            json.dumps({"verified": True, "run": state.run, "head": state.head, "signer": signer, "verdicts": verdicts})
+        )
+        return
+    print(f"Verified: the signature, {state.seq} events, every file, and each value against its evidence.")
+    print(f"Run {state.run}, signed by {signer}" + (", the key that you pinned." if key else "."))
+    print(*(f"  {one_line(task)}: {verdict}" for task, verdict in verdicts.items()), sep="\n")
+    if not key:
+        print("Anyone can make a key. If you know the signer's fingerprint, pin it with --key.")
+
+
+@app.command()
+def log(
+    run: Run,
+    follow: Annotated[bool, Option("--follow", help="Go on until the run ends.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print a run's events."""
+    from relay.fold import fold
+    from relay.frontends.cli.progress import describe
+    from relay.state import State
+
+    with connect() as client:
+        state = State(client.journal.find(run))
+        while True:
+            for link in client.journal.links(state.run, state.seq, state.head):
+                state = fold(state, link)
+                print(link.raw.decode() if as_json else describe(link.event), flush=True)
+            if not (follow and state.status == "running"):
+                return
+            time.sleep(0.2)
+
+
+@app.command()
+def replay(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")], at: At = None) -> None:
+    """Rebuild the artifact from the log, byte for byte. Executes nothing."""
+    from relay.artifact.writer import write_artifact
+
+    with connect() as client:
+        state = client.journal.state_at(client.journal.find(run), at)
+        write_artifact(client.journal, state, out.resolve())
+    print(f"Wrote {out}: {'the sealed artifact' if state.seal else f'the components as of event {state.seq}'}.")
+
+
+@app.command()
+def export(run: Run, file: Annotated[Path, Argument(metavar="FILE")]) -> None:
+    """Write one file with the whole run."""
+    from relay.operations.export_file import export_run
+
+    with connect() as client:
+        export_run(client.journal, client.journal.find(run), file)
+    print(f"Wrote {file}.")
+
+
+@app.command("import")
+def import_(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
+    """Add an exported run to this store, and print its id."""
+    from relay.operations.export_file import import_run
+
+    with connect() as client:
+        print(import_run(client.journal, file))

@@ -1,0 +1,1 @@
+"""The viewer: verdicts, evidence and replay, in a browser."""

@@ -1,1 +1,0 @@
-"""What can be done with a whole run: fork, reproduce, pool, export, or go on without a bot."""

@@ -1,0 +1,1 @@
+"""What a turn runs on: the worker, the sandboxes, this machine's caches and locks, and telemetry."""
