@@ -153,7 +153,7 @@ def at_zenodo(web, files):
     ],
 )
 def test_a_release_at_zenodo_is_unpacked_and_keeps_its_date(take, web, pasted):
-    release = zipped({"prober-study-abc/run.py": "code", "prober-study-abc/README.md": "inner"})
+    release = zipped({"lab-study-abc/run.py": "code", "lab-study-abc/README.md": "inner"})
     at_zenodo(web, {"lab/study-v1.zip": release, "my data.csv": b"1", "README.md": b"outer"})
     pinned, files = take(pasted)
     assert files == {"run.py": "code", "README.md": "inner", "my data.csv": "1"}
