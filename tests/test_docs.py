@@ -27,7 +27,7 @@ def test_links_lead_somewhere():
 
 
 def test_every_command_and_setting_is_named(relay):
-    commands = re.findall(r"(?m)^  (\w+)  ", relay("--help").stdout.partition("Commands:")[2])
+    commands = re.findall(r"(?m)^  (\w+)  ", relay("--help").stdout)
     names = [
         *(f"RELAY_{name}" for name in Settings.model_fields),
         *(f"RELAY_CHAT_{name}" for name in ChatSettings.model_fields),

@@ -1,14 +1,34 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
+import tomllib
 from contextlib import suppress
 
 import pytest
-from helpers import SCORE, contents, prepare, wait_for, write
+import typer.main
+from helpers import ROOT, SCORE, contents, prepare, wait_for, write
+
+from relay.frontends.cli import application
 
 GOOD = {"repo/run.py": f"print('accuracy:', {SCORE})", "tasks.toml": '[[task]]\nmetric = "accuracy"'}
+
+
+def test_help_lists_each_command_once_on_one_line_and_imports_nothing_heavy(relay):
+    relay.env |= {"PYTHONPROFILEIMPORTTIME": "1", "COLUMNS": "80"}
+    done = relay("--help")
+    listed = re.findall(r"(?m)^  (\w+)  +[A-Z].*\w\.$", done.stdout)
+    assert listed[:4] == ["run", "reproduce", "view", "answer"]
+    assert sorted(listed) == sorted(typer.main.get_command(application()).commands)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert imported & {"typer", "pydantic", "rich.console", "relay.client"} == {"typer"}
+
+
+def test_version(relay):
+    done, project = relay("--version"), tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert (done.returncode, done.stdout) == (0, f"ReproRelay {project['version']}\n")
 
 
 @pytest.mark.parametrize(

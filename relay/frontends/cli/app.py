@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from relay.errors import BadInput
-from relay.records.roles import THINKING
+from relay.frontends.cli.overview import GroupedCommands
 
 if TYPE_CHECKING:
     from relay.client import Client
@@ -20,11 +20,30 @@ if TYPE_CHECKING:
 
 app = typer.Typer(
     help="Turn a paper's repository into an artifact that anyone can run, with a verdict on each published number.",
+    cls=GroupedCommands,
+    epilog="For a command's options: relay COMMAND --help",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"ReproRelay {version('reprorelay')}")
+        raise typer.Exit
+
+
+@app.callback()
+def common_options(
+    version: Annotated[
+        bool, Option("--version", callback=print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 class SandboxChoice(StrEnum):
@@ -99,6 +118,7 @@ def options_from(base: "Options | None" = None, **given: Any) -> "Options":
     from relay.inputs.published import parse_tolerance
     from relay.records import Options
     from relay.records.base import REPEATS
+    from relay.records.roles import THINKING
 
     given = {name: value for name, value in given.items() if value is not None}
     if not 0 < given.get("timeout", 1) < float("inf"):
