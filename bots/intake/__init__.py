@@ -41,16 +41,19 @@ def freeze(turn: Turn) -> TasksFrozen:
     # A tasks file or a model may have kept some of the paper's cells.
     same = (each for each in printed if each.task.id in published)
     cells = {each.task.id: each.cell for each in same if published[each.task.id].value == each.published.value}
-    summary = "No tasks were given." if tasks == (UNNAMED,) else f"Froze {count(len(tasks), 'task')}."
+    summary = "No tasks were given." if tasks == (UNNAMED,) else f"Recorded {count(len(tasks), 'task')} to check."
+    if not tasks:
+        summary = "No numbers were found to check."
     if source.files:
         dated = request.options.as_of or request.source.dated
         summary += f" The source has {count(len(source.files), 'file')}; its code dates from {dated}."
     given = request.options.tolerance
     if wider := [name for name, each in published.items() if request.authors_tasks and widens(each, given)]:
         published |= {name: published[name].model_copy(update={"tolerance": None}) for name in wider}
-        summary += f" The source's tasks.toml cannot widen the tolerance, so that of {', '.join(wider[:10])} is unused."
+        ignored = ", ".join(wider[:10])
+        summary += f" The source's tasks.toml cannot widen the tolerance, so its `tolerance` is ignored for {ignored}."
     if request.source.left_out:
-        summary += f" Left out: {', '.join(list(request.source.left_out)[:10])}."
+        summary += f" Left out of the copy of the source: {', '.join(list(request.source.left_out)[:10])}."
     return TasksFrozen(
         tasks=tasks,
         published={

@@ -254,7 +254,7 @@ class Candidates:
         return Candidate(
             command=script_of(survey, steps),
             workdir=steps[0].workdir,
-            found_in=last.found_in + f", with {chosen} for the task" * bool(chosen),
+            found_in=last.found_in + f", with {chosen} set for the task" * bool(chosen),
             scripts=tuple(dict.fromkeys(path for step in steps for path in survey.scripts(step))),
             settings=tuple(dict.fromkeys(each for step in steps for each in step.settings)),
             entry=last,

@@ -16,7 +16,7 @@ from bots.planner.match.search import Search
 from bots.planner.survey.entry import AMONG_FILES, FOUND
 from bots.planner.survey.steps import stage
 from bots.planner.task_fields import Wanted
-from bots.planner.terms import LOOSE, heard
+from bots.planner.terms import LOOSE, heard, in_full
 from relay.artifact.shipped import collect
 from relay.records import UNNAMED, Question, Rule
 from relay.text import one_line
@@ -85,12 +85,9 @@ def start(offered: Candidates, wanted: Wanted) -> Try | Ask:
         first,
     )
     if first.conflict:
-        return Ask(f"The nearest command, `{first.text}`, {first.conflict}.", offers)
+        return Ask(f"The closest command, `{first.text}`, {first.conflict}.", offers)
     if open_one.lacking:
-        return Ask(
-            f"`{open_one.text}` ({open_one.found_in}) needs a value for {open_one.lacking}, and the task gives none.",
-            offers,
-        )
+        return Ask(f"{cited(open_one)} needs a value for `{open_one.lacking}`, and the task gives none.", offers)
     rivals = [each for each in usable(every)[1:] if each.script == first.script and not rules_out(first, each)]
     # Only words that no command has could be in the output, and tell these apart.
     if (
@@ -99,9 +96,8 @@ def start(offered: Candidates, wanted: Wanted) -> Try | Ask:
         and not set(wanted.names) - LOOSE - first.heard
         and (first.dataset or not wanted.dataset)
     ):
-        return Ask(
-            f"{both(first, rivals[0])} fit equally well.", [Offer(each) for each in (first, *rivals)][:MOST_CHOICES]
-        )
+        reason = f"The commands {cited(first)} and {cited(rivals[0])} fit the task equally well."
+        return Ask(reason, [Offer(each) for each in (first, *rivals)][:MOST_CHOICES])
     return Try(first)
 
 
@@ -115,8 +111,8 @@ def usable(every: list[Candidate]) -> list[Candidate]:
     return [each for each in every if not each.conflict and not each.lacking]
 
 
-def both(one: Candidate, other: Candidate) -> str:
-    return f"The commands `{one.text}` ({one.found_in}) and `{other.text}` ({other.found_in})"
+def cited(candidate: Candidate) -> str:
+    return f"`{candidate.text}` (from {candidate.found_in})"
 
 
 def decide(
@@ -186,7 +182,7 @@ def decide(
             ]
     else:
         other = [*best[1:], *rivals][0]
-        reason = f"{both(first, other)} may both give it. The first ran to its end."
+        reason = f"The commands {cited(first)} and {cited(other)} may both give the value. The first ran to its end."
         reason += f" {runs[other.text]}" if isinstance(runs.get(other.text), str) else ""
     commands = [Offer(each) for each in rivals if each in untried][: max(MOST_CHOICES - len(lines), 2)]
     return Ask(reason, [*lines[: MOST_CHOICES - len(commands)], *commands], first, len(best) > 1 or bool(match.rule))
@@ -238,8 +234,8 @@ def is_rival(other: Candidate, chosen: Candidate, run: Run | None, tried: bool) 
 def doubted(candidate: Candidate, match: Match) -> str:
     lines = [f"`{one_line(each.last.source, 120)}` ({each.last.place})" for each in match.rivals[:3]]
     if len(match.rivals) > 1:
-        return f"`{candidate.text}` ran to its end, and several numbers fit: {', '.join(dict.fromkeys(lines))}."
-    return f"`{candidate.text}` ran to its end. The nearest number is in {lines[0]}, but {match.doubt}."
+        return f"`{candidate.text}` ran to its end, but {match.doubt}: {', '.join(dict.fromkeys(lines))}."
+    return f"`{candidate.text}` ran to its end. The likeliest number is in {lines[0]}, but {match.doubt}."
 
 
 def absent(candidate: Candidate, run: Run | None, runs: Runs, wanted: Wanted) -> str:
@@ -250,9 +246,9 @@ def absent(candidate: Candidate, run: Run | None, runs: Runs, wanted: Wanted) ->
     if (wanted.task.pattern or wanted.task.key) and isinstance(missing := checked(run, None), Ask):
         return missing.reason
     closest = dict.fromkeys(f"`{one_line(each.reading.source, 120)}`" for each in likeliest(run) if each.reading)
-    rest = (
-        f" The closest are {', '.join(list(closest)[:3])}." if closest else " Files that it did not write never count."
-    )
+    rest = " Files that came with the repository are searched only if the command writes them."
+    if closest:
+        rest = f" The closest {'is' if len(closest) == 1 else 'are'} {', '.join(list(closest)[:3])}."
     cut = "".join(f" Only the last part of {name} was searched." for name in sorted(run.catalogue.cut))
     return (
         f'`{candidate.text}` ran to its end, but no line of its output is labelled "{wanted.task.metric}".{rest}{cut}'
@@ -271,24 +267,24 @@ def offers_for(run: Run, series: Series, alone: bool) -> Iterator[Offer]:
     catalogue, task, readings = run.catalogue, run.wanted.task, series.readings
     may_be_folds = series.kind == "folds" or (series.kind == "repeats" and len(readings) > 2)
     if may_be_folds and (rule := locate(catalogue, task, readings, folds=True)):
-        yield Offer(run.candidate, series.last, rule, f"the {task.statistic} of all {len(readings)} like it")
+        yield Offer(run.candidate, series.last, rule, f"the {in_full(task.statistic)} of {len(readings)} such numbers")
     if series.kind == "epochs" and alone and run.wanted.split != "validation":
         search = Search(Run(run.offered, run.candidate, run.observed, replace(run.wanted, at_best_validation=True)))
         if (how := at_best(search, series)) and (rule := locate(catalogue, task, readings, **how)):
-            yield Offer(run.candidate, series.last, rule, "the one like it at the best validation epoch")
+            yield Offer(run.candidate, series.last, rule, "this number, but at the best validation epoch")
     each_one = series.kind == "repeats" and len(readings) < MOST_CHOICES and alone
     for group in [[each] for each in readings] if each_one else [readings] if series.kind != "folds" else []:
         rule = locate(catalogue, task, group)
         if rule and catalogue.value(group[-1]) is None and "," in group[-1].text:
             yield Offer(
-                run.candidate, group[-1], rule.model_copy(update={"comma": "thousands"}), "the comma marks thousands"
+                run.candidate, group[-1], rule.model_copy(update={"comma": "thousands"}), "if the comma marks thousands"
             )
             yield Offer(
-                run.candidate, group[-1], rule.model_copy(update={"comma": "decimal"}), "the comma marks decimals"
+                run.candidate, group[-1], rule.model_copy(update={"comma": "decimal"}), "if the comma marks decimals"
             )
         elif rule and not group[-1].doubt:
             many = "many" if series.is_sampled else len(group)
-            yield Offer(run.candidate, group[-1], rule, f"the last of {many} like it" * (len(group) > 1))
+            yield Offer(run.candidate, group[-1], rule, f"the last of {many} such numbers" * (len(group) > 1))
 
 
 def likeliest(run: Run) -> list[Offer]:
@@ -331,7 +327,7 @@ def checked(run: Run, rule: Rule | None) -> Located | Ask:
     if run.conflict:
         why = f"`{candidate.text}` {run.conflict}."
     elif reading and (said := conflict(reading, run.wanted, chosen=True)):
-        why = f'The number that was chosen, in `{one_line(reading.source, 120)}`, {said}; the task is "{task.metric}".'
+        why = f'The chosen number, in `{one_line(reading.source, 120)}`, {said}, but the task is "{task.metric}".'
     return Located(candidate, rule.model_copy(update={"conflict": why, "located_by": rule.located_by or "pattern"}))
 
 
@@ -343,8 +339,6 @@ def only_file(run: Run) -> str:
         if re.search(r"\.(jsonl?|[ct]sv)$", name) and any(collect.hits({"file": name, "key": key}, written))
     ]
     if len(names) != 1:
-        where = (
-            f"both {names[0]} and {names[1]}; give the task a `file`" if names else "no JSON or CSV file that it wrote"
-        )
-        raise collect.NoValue(f"`{key}` is in {where}")
+        several = f"is in both {' and '.join(names[:2])}. Give the task a `file` to say which"
+        raise collect.NoValue(f"`{key}` {several if names else 'is not in any JSON or CSV file that it wrote'}")
     return glob_for(run.catalogue, names[0])

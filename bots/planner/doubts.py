@@ -88,7 +88,7 @@ class Choices:
                 tasks=(task.id,),
                 place=home.launcher,
                 detail=f"{author} chose `{one_line(home.shown, 200)}`. Unlike the authors' commands, it {how}.",
-                remedy="Hand back one of their commands.",
+                remedy="Run `relay take RUN`, and hand back one of the authors' commands.",
                 basis=f"{home.workdir}\n{home.command}",
             )
 
@@ -112,7 +112,7 @@ class Choices:
                 tasks=(task.id,),
                 place="experiments/plan.json",
                 detail=f'{author} chose where "{task.metric}" is read, and the output does not confirm it: {why}.',
-                remedy="Name the value more exactly in the task, in a new run.",
+                remedy="Start a new run, with the task's `metric` worded as the output labels the value.",
                 basis=f"{run.candidate.text}\n{rule.model_dump_json(exclude_defaults=True)}",
             )
 
@@ -127,7 +127,7 @@ def unconfirmed(run: Run, rule: Rule) -> str | None:
     match = match if match.rule else match_in(run)
     ours, theirs = read_by(run, rule), read_by(run, match.rule)
     if not ours or not match.rivals:
-        return "no line is labelled so"
+        return "no number is labelled as the task names it"
     if not theirs or not match.rule:
         return match.doubt
     reading = run.catalogue.at(ours[1][-1], rule.key)
@@ -138,7 +138,7 @@ def unconfirmed(run: Run, rule: Rule) -> str | None:
     same = math.isclose(ours[0], theirs[0], rel_tol=1e-3) and rule.best_by == match.rule.best_by
     if same and (places[0] == places[1] or agrees):
         return None
-    return f"the task's own words lead to another value, from {match.rivals[0].last.place}"
+    return f"the task's wording fits another number, in {match.rivals[0].last.place}"
 
 
 def read_by(run: Run, rule: Rule | None) -> tuple[float, list[collect.Hit]] | None:

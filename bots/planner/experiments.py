@@ -60,7 +60,7 @@ def plan(turn: Turn) -> Planned:
         [each for each in draft.experiments.values() if each.tasks or each.program],
     )
     commands = "; ".join(f"`{each.shown}`" for each in live[:3])
-    summary = f"Planned {count(len(live), 'experiment')}: {commands}" if live else "No command is certain."
+    summary = f"Planned {count(len(live), 'experiment')}: {commands}" if live else "No command could be chosen."
     return draft.outcome(
         "planned",
         blocks=routing.unanswered(blocks, lack) if lack else blocks,

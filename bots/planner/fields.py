@@ -23,6 +23,7 @@ from bots.planner.terms import (
     OTHERS,
     Terms,
     heard,
+    in_full,
     is_like,
     is_number,
     is_same,
@@ -54,29 +55,25 @@ def conflict(reading: Reading, wanted: Wanted, chosen: bool = False) -> str | No
     if chosen:
         metrics = metrics if wanted.is_metric and not has_it and wanted.quantity not in BROAD else frozenset()
     if metrics and (wanted.is_metric or not has_it or metrics - {"time"}):
-        return f"is labelled {min(metrics)}"
-    if wanted.split and reading.split not in (None, wanted.split):
-        return f"is for the {reading.split} data"
+        return f"is labelled as {in_full(min(metrics))}"
+    if wanted.split and reading.split and reading.split != wanted.split:
+        return f"is for the {in_full(reading.split)} data"
     marks = marks_in(reading.label) | (marks_in(reading.topic) & wanted.marks)
     if wanted.marks & SPREADS and marks & SPREADS and (chosen or "±" in reading.source or "+" in reading.source):
         marks = marks - SPREADS | wanted.marks & SPREADS  # what follows a ± may be either
     if extra := marks - wanted.marks or (label & OTHERS) - asked:
-        return f"is labelled {shown(min(extra))}"
+        return f"is labelled as {in_full(min(extra))}"
     # A label may leave out the 10 of "recall@10", where it has no other.
     lacking = {each for each in wanted.marks - marks if each[0] != "@" or "@1" in label}
     if lacking and not chosen:
-        return f"is not labelled {shown(min(lacking))}"
+        return f"is not labelled as {in_full(min(lacking))}"
     for kinds in KINDS:
         if kinds & asked and kinds & label - asked:
-            return f"is labelled {min(kinds & label - asked)}"
+            return f"is labelled as {min(kinds & label - asked)}"
     for name, number in wanted.settings.items():
         if name not in COUNTERS and reading.settings.get(name, number) != number:
-            return f"is for {name} = {reading.settings[name]}"
+            return f"has {reading.settings[name]} for {wanted.quote(name)}"
     return None
-
-
-def shown(mark: str) -> str:
-    return {"std": "a standard deviation", "sem": "a standard error"}.get(mark, mark)
 
 
 class Run:
@@ -151,7 +148,7 @@ class Run:
             for path in self.survey.code.files:
                 read = kinds.get((path.partition("/")[0] if "/" in path else "", posixpath.splitext(path)[1]))
                 if read and self.names_dataset(path, shortened) and not (shortened and self.candidate.dataset):
-                    return f"reads {read}, and not {path}"
+                    return f"reads {read}, not {path}"
         if self.candidate.dataset:
             return True
         stated = {
@@ -205,7 +202,7 @@ class Run:
         names = [word for word in names_in(dataset) if not is_number(word) and word not in LOOSE]
         if names and not heard((*names,), (*self.code_words, *self.said)):
             for other in (each.script for each in self.survey.entries if heard((*names,), terms(each.script))):
-                return f"{other} is named after {self.wanted.task.dataset}, and this program does not speak of it"
+                return f"{other} is named after {self.wanted.task.dataset}, which this program does not mention"
         readme = terms(re.sub(r"\S+\.\w{2,4}\b", "", self.survey.readme[:50_000]))
         mentioned = heard(dataset, (*readme, *self.offered.title)) >= set(dataset) - LOOSE
         named = [path for path in self.data if name_of(path) and not path.endswith(CONFIG)]
@@ -226,7 +223,7 @@ class Run:
             )
         ]
         if others:
-            return f"the run reads {others[0]}, and nothing says that this is {self.wanted.task.dataset}"
+            return f"the command reads {others[0]}, and nothing says that this is {self.wanted.task.dataset}"
         loaded = re.findall(
             r"\b(?:load|fetch)_(iris|wine|digits|diabetes|boston|breast_cancer|\w+_housing|20newsgroups)\b",
             self.survey.source(self.candidate.scripts),
@@ -235,23 +232,23 @@ class Run:
             f"the code loads {loaded[0]}, and nothing says that this is {self.wanted.task.dataset}" if loaded else None
         )
 
-    def name_doubt(self, unheard: list[str], strange: list[str]) -> str | None:
+    def name_doubt(self, reading: Reading, unheard: list[str], strange: list[str]) -> str | None:
         """For words of the task that neither the number nor the run has. Harmless unless they may mean another run."""
         wanted = self.wanted
         for each in () if self.candidate.given else self.candidate.parameters:
             if each.varied and not number_for(each, wanted) and not set(terms(each.value)) <= set(wanted.words):
-                return f"the README gives `{each.name}` several values, and the task names none"
+                return f"the README gives several values for `{each.name}`, and the task does not say which"
         values = {each.name: terms(each.value) for each in self.candidate.parameters if each.typed}
         unnamed = [value for name, value in values.items() if re.fullmatch(r"(argument \d)?", name) and value]
         for name, number in wanted.settings.items() if any(is_number(each[0]) for each in unnamed) else ():
             if name.rstrip("s") not in COUNTERS and number not in self.said and not self.candidate.given:
-                return f"nothing says which argument of the command is the task's {name}"
+                return f"nothing says which argument of the command is the task's {wanted.quote(name)}"
         if not unheard:
             return None
         own = heard(tuple(unheard), self.offered.title, True)
         rest = [word for word in unheard if word not in own]
         if strange:
-            return f"it says {strange[0]!r}, and the task says {unheard[0]!r}"
+            return f"the output says {self.catalogue.quote(strange[0], reading)} and not {wanted.quote(unheard[0])}"
         readme = frozenset(terms(self.survey.readme[:50_000]))
         # A paper says "soil pH" for a program's "pH". Any number of a regression could be called an effect.
         spoken_of = (
@@ -260,7 +257,7 @@ class Run:
             else set()
         )
         if word := next((word for word in rest if word in wanted.kind and word not in spoken_of), None):
-            return f"nothing in the output says {word!r}"
+            return f"nothing in the output says {wanted.quote(word)}"
         if self.candidate.given:
             return None
         # With two programs that print the quantity, a name that the repository never uses fits neither.
@@ -300,7 +297,7 @@ class Run:
                 or kinds & self.code_words - {word}
                 or (not in_code and (word in parked | elsewhere or is_number(word) or (is_name and readme)))
             ):
-                return f"nothing in the command or the output says {word!r}"
+                return f"nothing in the command or the output says {wanted.quote(word)}"
         return None
 
 

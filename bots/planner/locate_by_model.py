@@ -152,12 +152,15 @@ class Pointer:
             why = found.reason if isinstance(found, Ask) else found.rule.conflict
             raise Refused(mask_output(re.sub(r"gives '.*'", "gives text", why or "")))
         self.rules[task.id], hit = found.rule, collect.find(rule.model_dump(), self.catalogue.written)[-1]
+        gap = self.open[task.id]
+        if gap != self.asks[task.id].reason:  # it quotes lines with their numbers hidden, which a person cannot read
+            gap = f'The labels in the output did not settle which number is "{task.metric}".'
         self.notes.append(
             Ambiguity(
                 type="reading",
                 location=f"{hit.file.removeprefix('src/')} line {hit.line}",
-                gap=self.open[task.id],
-                resolution=f"A model chose, with decimals and percentages hidden: {reason}",
+                gap=gap,
+                resolution=f"A model chose the number, without seeing decimals or percentages: {reason}",
                 sensitivity="high",
                 tasks=(task.id,),
             )

@@ -19,7 +19,8 @@ from relay.models.tools import Done, Refused
 from relay.records import Ambiguity, Doubt, Experiment, Request, Task
 from relay.workflow import MAX_PLANS
 
-UNSETTLED = "Rules did not settle which command gives this value."
+UNSETTLED = "The task's wording did not settle which command gives this value."
+UNSETTLED_IN_OLD_LOGS = "Rules did not settle which command gives this value."
 NEW_SCRIPT = re.compile(r"python ((?:\w[\w-]*/)*\w[\w-]*\.py)(?= |$)")
 
 
@@ -116,7 +117,8 @@ class Adviser:
             raise Refused(
                 f"The user gave the command of {fixed[0]}, so it stays. A disagreement can still be recorded."
             )
-        earlier = [each for each in self.model_tools.turn.state.ambiguities if each.gap == UNSETTLED]
+        notes = self.model_tools.turn.state.ambiguities
+        earlier = [each for each in notes if each.gap in (UNSETTLED, UNSETTLED_IN_OLD_LOGS)]
         if any(sum(task in each.tasks for each in earlier) >= MAX_PLANS for task in tasks):
             raise Refused(f"A model has chosen {MAX_PLANS} commands for that task already, which is the most.")
         if seeds > 1:
@@ -190,7 +192,7 @@ class Adviser:
                     tasks=tasks,
                     place=note.location,
                     detail=f"The paper and the code differ, and the run follows the code: {note.gap}",
-                    remedy="Give the task a `command` with the paper's setting, in a new run.",
+                    remedy="Start a new run, and give the task a `command` with the paper's setting.",
                 )
 
     def cannot_plan(

@@ -102,7 +102,7 @@ def add_programs(draft: Plan, offered: Candidates, paper: Paper | None) -> None:
     # A README often gives a command's general form, and then an example.
     for each in every:
         if each.lacking and each.standing > FOUND and not any(other.script == each.script for other in complete):
-            reason = f"It needs a value for {each.lacking}, and {each.found_in} gives none."
+            reason = f"It needs a value for `{each.lacking}`, and {each.found_in} gives none."
             skipped.append(Program(command=each.text, status="unsupported", reason=reason))
     draft.skipped = tuple(skipped)
 

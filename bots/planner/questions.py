@@ -1,5 +1,6 @@
 """Puts what matching left open to a person: one question for all the tasks that one answer settles."""
 
+import re
 from collections.abc import Callable, Mapping
 
 from bots.planner.catalogue.reading import Reading
@@ -96,13 +97,15 @@ def label(offers: tuple[Offer, ...], ask: Ask) -> str:
         return first.candidate.text
     reading = readings[0]
     lines = " / ".join(list(dict.fromkeys(one_line(each.source, 160) for each in readings))[:3])
-    is_plain = len(readings) > 1 or reading.source.rstrip(" %.").endswith(reading.text)
+    is_one_of_several = "." in reading.text and len(re.findall(r"\d\.\d", reading.source)) > 1
+    is_plain = len(readings) > 1 or (reading.source.rstrip(" %.").endswith(reading.text) and not is_one_of_several)
+    number = reading.text + "%" * (f"{reading.text}%" in reading.source)
     heading = one_line(reading.heading[1], 60)
     about = [
         first.remark,
-        f"under {heading!r}"
+        f'under "{heading}"'
         * bool(heading and len({each.reading and each.reading.heading for each in ask.offers}) > 1),
         reading.place,
         f"from {first.candidate.text}" * any(each.candidate != first.candidate for each in ask.offers),
     ]
-    return f"{'' if is_plain else f'{reading.text} in: '}{lines}  [{'; '.join(filter(None, about))}]"
+    return f"{'' if is_plain else f'{number} in: '}{lines}  [{'; '.join(filter(None, about))}]"

@@ -15,6 +15,7 @@ from bots.planner.terms import (
     SPLITS,
     STATISTICS,
     Terms,
+    as_written,
     bare,
     is_number,
     names_in,
@@ -61,6 +62,10 @@ class Wanted:
         """The words that say which quantity of its name it is: the "Sharpe" of "Sharpe ratio"."""
         name = name_in(self.task.metric)
         return () if self.is_metric else tuple(word for word in name if word in self.names)
+
+    def quote(self, term: str) -> str:
+        """One of its terms as the task spells it, in quotation marks."""
+        return f'"{as_written(term, (self.task.metric, self.task.dataset, self.task.settings))}"'
 
     @classmethod
     def of(cls, task: Task) -> "Wanted":

@@ -38,6 +38,22 @@ def usual(word: str) -> str:
     return SYNONYMS.get(word, word)
 
 
+def in_full(term: str) -> str:
+    """A term of the vocabulary as a message spells it: "p-value" for "pvalue"."""
+    return str(FIELDS["in_full"].get(term, term))
+
+
+def as_written(term: str, texts: Iterable[str | None]) -> str:
+    """The words that gave this term, as the first of the texts to have it spells them. For showing to a person."""
+    for text in (text for text in texts if text and term in terms(text)):
+        words = list(re.finditer(r"""[^\s,;:=()\[\]{}|&"]+""", text))
+        for size in range(5):
+            for first, last in zip(words, words[size:], strict=False):
+                if term in terms(found := text[first.start() : last.end()]):
+                    return found.strip(".'")
+    return in_full(term)
+
+
 def named(*lists: Iterable[str]) -> frozenset[str]:
     return frozenset(usual(word) for each in lists for word in each)
 

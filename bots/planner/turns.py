@@ -22,11 +22,13 @@ def read(turn: Turn) -> Outcome:
     reader = Reader(turn)
     if chained := in_order(reader.plan):
         again = tuple(task for each in chained for task in each.tasks if task in turn.state.blocks)
-        summary = f"{chained[0].name} needs what an earlier program writes, so that one now runs before it."
+        summary = f"{chained[0].name} may need a file that an earlier program writes, so that one will run first."
         return reader.plan.outcome("next candidate", retried=again, summary=summary)
     open = [task for task in turn.state.tasks.values() if reader.is_open(task)]
     if any(is_cell(turn.state, task) for task in open) and is_to_place(turn.state):
-        return TurnPassed(result="tables to place", summary="The programs have run.")
+        return TurnPassed(
+            result="tables to place", summary="The paper's tables can be looked for in the programs' output."
+        )
     for task in open:
         reader.read(task)
     for experiment in list(reader.plan.experiments.values()) if has_model(turn) else ():
@@ -97,7 +99,7 @@ def concluded(reader: Reader, otherwise: str = "located") -> Planned:
     blocks = (*reader.blocks, *(routing.unanswered(asked, reader.lack) if reader.lack else asked))
     found = sum(len(each.rules) for each in reader.plan.experiments.values())
     said = [f"Found where {count(found, 'value')} {'is' if found == 1 else 'are'} printed."] * bool(found)
-    said += [f"Next to try is `{each.shown}`." for each in reader.moved[:1]]
+    said += [f"The next command to try is `{each.shown}`." for each in reader.moved[:1]]
     results = {"next candidate": reader.moved, "code needed": reader.requests, "tasks proposed": reader.has_proposed}
     runs = (run for task in state.tasks.values() if (run := reader.run(task)))
     return reader.plan.outcome(
@@ -109,5 +111,5 @@ def concluded(reader: Reader, otherwise: str = "located") -> Planned:
         proposed=tuple(reader.proposed),
         requests=tuple(reader.requests),
         outage=reader.lack.outage if reader.lack else None,
-        summary=" ".join([*said, *(block.reason for block in blocks[:1])]) or "There is no output to read.",
+        summary=" ".join([*said, *(block.reason for block in blocks[:1])]) or "No value was found in any output.",
     )

@@ -24,7 +24,7 @@ from relay.models.conversation import NoAnswer
 from relay.records import UNNAMED, Ambiguity, Block, Experiment, Failure, Placement, Request, Rule, Task
 from relay.text import one_line
 
-UNPLACED = "Check it by hand with `relay judge RUN`, or give it a `command` and a `pattern` with `relay take RUN`."
+UNPLACED = "Check it by hand with `relay judge RUN`, or run `relay take RUN` and give it a `command` and a `pattern`."
 
 
 class Reader:
@@ -149,7 +149,7 @@ class Reader:
             failed = [str(seen) for each in state.programs if isinstance(seen := self.seen(each), str)]
             reason = " ".join(
                 [
-                    "Neither its labels nor the rest of its table show where the output has it.",
+                    "It was not found in the output, by its labels or by the other numbers of its table.",
                     *failed[:1],
                     elsewhere(self.offered),
                 ]
@@ -182,7 +182,8 @@ class Reader:
         said = (*reading.label, *reading.near, *reading.outer, *reading.topic, *reading.settings.values(), *run.said)
         if heard(special, said, True) or set(special) & {*said, *found.candidate.heard}:
             return None
-        return Ask(f"Nothing about `{shown}` says which row of the table it is.", offers, found.candidate)
+        reason = f"The output has `{shown}`, but nothing says which row of the paper's table that is."
+        return Ask(reason, offers, found.candidate)
 
     def value(self, experiment: str, rule: Rule) -> tuple[float, float]:
         """What a rule reads in the unscored run, and half the worth of its last digit."""
@@ -197,11 +198,15 @@ class Reader:
         if abs(one - other) <= max(step, its_step) * 1.001:
             return None
         offers = []
-        for name, rule, remark in ((placed.experiment, placed.rule, "by its table"), (home, labelled.rule, "by label")):
+        for name, rule, remark in (
+            (placed.experiment, placed.rule, "fits the rest of the table"),
+            (home, labelled.rule, "fits the labels"),
+        ):
             catalogue, known = self.observed(name).catalogue, self.plan.tried | self.plan.experiments
             reading = catalogue.at(collect.find(rule.model_dump(), catalogue.written)[-1], rule.key)
             offers.append(Offer(self.candidate(known[name], Wanted.of(task)), reading, rule, remark))
-        return Ask("Its labels lead to one number, and the rest of its table to another.", offers, offers[1].candidate)
+        reason = "Its labels fit one number of the output, but the other numbers of its table point to another."
+        return Ask(reason, offers, offers[1].candidate)
 
     def match(self, task: Task) -> None:
         wanted, history = Wanted.of(task), self.plan.history(task.id)
@@ -230,9 +235,7 @@ class Reader:
         self.retried.append(task.id)
         self.conclude(task, step)
         for text in [text for text in runs if text != best.text] if isinstance(step, Located) else ():
-            gap = (
-                runs[text] if isinstance(runs[text], str) else f"`{text}` was tried too, and does not give this value."
-            )
+            gap = runs[text] if isinstance(runs[text], str) else f"`{text}` was tried too, and fits the task less well."
             resolution = f"`{best.text}` is used."
             self.notes.append(
                 Ambiguity(type="command", location=best.found_in, gap=str(gap), resolution=resolution, tasks=(task.id,))

@@ -86,7 +86,7 @@ def test_any_single_change_fails(done, data):
         ("src/new.py", lambda lines: [], "src/new.py was added"),
         (LOG, lambda lines: lines[:-1], "cut or added to"),
         (LOG, lambda lines: [lines[1], lines[0], *lines[2:]], "event 1 is missing or out of place"),
-        (LOG, lambda lines: [line.replace(b"Froze", b"Broke") for line in lines], "event 4 does not follow"),
+        (LOG, lambda lines: [line.replace(b"Recorded", b"Invented") for line in lines], "event 4 does not follow"),
     ],
 )
 def test_the_first_thing_that_is_wrong_is_named(done, tmp_path, name, change, message):

@@ -124,7 +124,7 @@ def test_the_gitlab_recipe_fails_on_a_mismatch_that_the_authors_tolerance_would_
     job = yaml.safe_load((ROOT / "ops/gitlab.yml").read_text())["reproduce"]
     env = {"REPRORELAY_URL": copy.as_uri(), "REPRORELAY_REF": job["variables"]["REPRORELAY_REF"]}
     done = ci(tmp_path, "\n".join(job["script"]), CHECK_OPTIONS="--repeats 2", TMPDIR=str(tmp_path), **env)
-    assert (done.returncode, "cannot widen the tolerance, so that of main" in done.stderr) == (1, True), done.stderr
+    assert (done.returncode, "so its `tolerance` is ignored for main" in done.stderr) == (1, True), done.stderr
     failure = ElementTree.parse(tmp_path / "repo" / job["artifacts"]["reports"]["junit"]).find(".//failure")
     assert failure.get("type") == "mismatch" and "outside the interval 74.25 to 75.75" in failure.text
     # The faulty CITATION.cff costs the zip, and not the artifact.

@@ -12,10 +12,12 @@ from bots.planner.catalogue.index import Index
 from bots.planner.catalogue.line_filter import Named, Sample
 from bots.planner.catalogue.logs import SHORT, beginning, end_of, numbered, start_of_last
 from bots.planner.catalogue.reading import Reading, by_label
-from bots.planner.catalogue.text import in_text
+from bots.planner.catalogue.text import LONGEST_LINE, in_text
+from bots.planner.terms import as_written, terms
 from relay.artifact.shipped import collect, numerals
 from relay.artifact.shipped.windows import found_in
 from relay.inputs.papers.pictures import PICTURES
+from relay.text import one_line
 
 SEARCHED_MB = 10
 """Of a log with more than this besides its repeats, only the end is catalogued, and no label confirms a value."""
@@ -141,6 +143,13 @@ class Catalogue:
             if (each.key == key if each.key else each.span[1] == (hit.column or 0) + len(hit.text))
         ]
         return next(iter(exact), None)
+
+    def quote(self, term: str, reading: Reading) -> str:
+        """A term of a number's label as the output spells it, in quotation marks. A table's header may have it."""
+        texts = [reading.source, reading.heading[1]]
+        if term not in terms(reading.source) and reading.file not in self.kept:
+            texts += reversed(self.written[reading.file].lines(max(reading.line - 50, 1), reading.line))
+        return f'"{one_line(as_written(term, (text[:LONGEST_LINE] for text in texts)), 60)}"'
 
     @cached_property
     def by_line(self) -> dict[tuple[str, int], list[Reading]]:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from bots.planner.catalogue.reading import split_in
+from bots.planner.catalogue.reading import BOUND, split_in
 from bots.planner.terms import COUNTERS, FILLER, MARKS, METRICS, SPLITS, STATISTICS, Terms, names_in, terms
 from relay.artifact.shipped import numerals
 
@@ -178,7 +178,7 @@ def bounded(label: Terms, previous: Terms) -> Terms:
 
 def doubt_of(line: str, value: re.Match[str]) -> str | None:
     if re.search(r"(?<![-=])[<>≤≥]$", line[: value.start()].rstrip()[-2:]):
-        return "it is a bound, and no value"
+        return BOUND
     if re.fullmatch(r"-?\d{1,3}", value[0]) and re.match(r"( \d{3})+(?![\d/])", line[value.end() :]):
         return "the spaces in it may mark thousands"
     if re.match(r",\d", line[value.end() :]) or re.search(r"\d,$", line[: value.start()][-2:]):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from bots.planner.terms import METRICS, SPLITS, Terms
 
+BOUND = "it is only a bound, written with < or >"
+
 
 @dataclass(slots=True, eq=False)
 class Reading:

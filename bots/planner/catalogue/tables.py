@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from bots.planner.catalogue.lines import Number, label_of
-from bots.planner.catalogue.reading import split_in
+from bots.planner.catalogue.reading import BOUND, split_in
 from bots.planner.terms import METRICS, Terms, terms
 from relay.artifact.shipped import numerals
 
@@ -208,7 +208,7 @@ def numbers_in(cell: Cell, names: Terms, column: Terms) -> list[Number]:
         column = ()
     if column in (("0.025",), ("0.975",), ("2.5",), ("97.5",)):
         column = ("ci", "lower" if "2" in column[0] else "upper")
-    label, doubt = (*names, *column), "it is a bound, and no value" if found["bound"] else None
+    label, doubt = (*names, *column), BOUND if found["bound"] else None
     spans = [(found.span("value"), label), *([(found.span("spread"), (*label, "std"))] if found["spread"] else [])]
     return [
         Number((cell.start + start, cell.start + end), words, split=split_in(words), doubt=doubt)

@@ -33,7 +33,7 @@ def match_in(run: Run) -> Match:
     left = narrowed(search, grouped(readings))
     found = Match(rivals=left, shown=frozenset.intersection(*(search.hears(each.last, True) for each in left)))
     if len(left) > 1:
-        found.doubt = "several numbers fit"
+        found.doubt = "several numbers could be the value"
     elif doubt := doubt_about(search, left[0]):
         found.doubt = doubt
     else:

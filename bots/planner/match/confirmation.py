@@ -9,9 +9,8 @@ from bots.planner.locators import locate
 from bots.planner.match.quantity import files_of
 from bots.planner.match.search import Search
 from bots.planner.task_fields import named_by
-from bots.planner.terms import EPOCHS, FIELDS, FOLDS, LOOSE, METRICS, STATISTICS, heard, is_number, terms
+from bots.planner.terms import EPOCHS, FIELDS, FOLDS, LOOSE, METRICS, STATISTICS, heard, in_full, is_number, terms
 from relay.records import Rule
-from relay.text import count
 
 OVER_FOLDS = re.compile(r"(?i)cross.?valid|\bcv\b|folds?\b|\b(mean|average\w*|median)\b|\b(runs|seeds|splits|trials)\b")
 AT_BEST = re.compile(r"(?i)(best|highest|lowest)[- ](val\w*|dev)\b")
@@ -22,34 +21,34 @@ def doubt_about(search: Search, series: Series) -> str | None:
     value = search.catalogue.value(reading)
     if reading.doubt or value is None or not math.isfinite(float(value)):
         return reading.doubt or (
-            "its comma may mark thousands or decimals" if value is None else "it is no finite number"
+            "its comma may mark thousands or decimals" if value is None else "it is not a finite number"
         )
     if unsearched := unseen(search, series):
         return unsearched
-    if not wanted.split and reading.split not in (None, "test"):
-        return f"it is for the {reading.split} data, and the task names no split"
+    if not wanted.split and reading.split and reading.split != "test":
+        return f"it is for the {in_full(reading.split)} data, and the task does not say which split it means"
     in_training = series.kind == "epochs" or (reading.counted and bool(EPOCHS & reading.settings.keys()))
     unsaid = wanted.split != "test" and series.kind == "single" and wanted.split not in run.said
     if not reading.split and wanted.split and (in_training or unsaid):
-        return f"nothing says that it is for the {wanted.split} data"
+        return f"nothing says that it is for the {in_full(wanted.split)} data"
     said = set(reading.label) & STATISTICS
     if said & {"median", "min", "sum"} - {wanted.statistic} or (
         wanted.statistic in ("mean", "final") and said & {"best", "max"} and "mean" not in said
     ):
-        return f"it is labelled {min(said)}"
+        return f"it is labelled {search.catalogue.quote(min(said), reading)}"
     around = {*reading.label, *(() if said else (*reading.near, *reading.topic, *run.said))}
     is_other = wanted.statistic in ("median", "min", "max", "sum") and not {wanted.statistic, "best"} & around
     if is_other and (series.kind == "single" or "mean" in said):
-        return f"nothing says that it is the {wanted.statistic}"
+        return f"nothing says that it is the {in_full(wanted.statistic or '')}"
     if longer := run.longer_name(reading.file):
-        return f"the output speaks of {longer}, and the task of {wanted.task.dataset}"
+        return f"the output names {longer}, and the task is about {wanted.task.dataset}"
     if (
         wanted.task.statistic != "mean"
         and wanted.task.seeds == 1
         and series.kind == "single"
         and wanted.task.statistic not in (*reading.label, *("max",) * ("best" in said))
     ):
-        return f"nothing says that it is the {wanted.task.statistic}"
+        return f"nothing says that it is the {in_full(wanted.task.statistic)}"
     hears = search.hears(reading, True)
     if not set(wanted.dataset) - LOOSE <= hears and (doubt := run.dataset_doubt()):
         return doubt
@@ -66,10 +65,14 @@ def doubt_about(search: Search, series: Series) -> str | None:
         else []
     )
     if search.unnamed and (strange := search.strange(series)):
-        return f"it says {strange[0]!r}, and not {wanted.quantity}"
-    lacks = f"The output lacks the task's {count(len(unheard), 'word')} ({', '.join(unheard)})"
-    search.assumed += [f"{lacks}, but the repository offers no other choice."] * bool(unheard)
+        return f"the output says {search.catalogue.quote(strange[0], reading)} and not {wanted.quote(wanted.quantity)}"
+    if unheard:
+        search.assumed.append(
+            f"The task says {', '.join(dict.fromkeys(map(wanted.quote, unheard)))}, and the output does not. "
+            "The number is taken all the same, since no other was found that the task could mean."
+        )
     return run.name_doubt(
+        reading,
         unheard,
         [word for word in (*search.strange(series), *marked) if word not in run.offered.title and not is_number(word)],
     )
@@ -79,13 +82,13 @@ def unseen(search: Search, series: Series) -> str | None:
     """How a part of a long log that is not catalogued may hold the task's value, or show that this is not it."""
     catalogue = search.catalogue
     if cut := catalogue.cut.intersection(files_of(search)):
-        return f"{min(cut).removeprefix('src/')} is too long to search for others"
+        return f"{min(cut).removeprefix('src/')} is too long to check that no other number fits"
     if not catalogue.kept:
         return None
     own, known = named_by([search.wanted]), catalogue.named
     is_watched = own.counts <= known.counts and own.others <= known.others
     if search.unsure or series.last in search.guessed or (not is_watched and catalogue.is_sampled):
-        return "the log has too many similar lines to compare it with each"
+        return "the log has too many similar lines to check that no other number fits"
     return None
 
 
@@ -105,30 +108,32 @@ def rule_of(search: Search, series: Series) -> tuple[Rule | None, str]:
         how["occurrence"] = task.occurrence
     elif series.kind == "folds" or (series.kind == "repeats" and (counted or listed_folds)):
         if task.statistic == "std" or wanted.marks:
-            return None, "it is printed for each fold"
+            return None, "it is printed for each fold, and the task asks for one number for them all"
         how |= {"folds": True}
         search.assumed.append(
-            f"The program prints {len(readings)} folds or runs and no {task.statistic}, so that is taken over them."
+            f"The program prints {len(readings)} values, one for each fold or repeat, but not their "
+            f"{in_full(task.statistic)}. That is computed from them."
         )
     elif series.kind == "repeats" and (len({each.text for each in readings}) > 1 or series.is_sampled):
-        return (
-            None,
-            f"it is printed {'many' if series.is_sampled else len(readings)} times, and nothing says which counts",
-        )
+        times = "many" if series.is_sampled else len(readings)
+        return None, f"it is printed {times} times, and nothing says which one is meant"
     elif series.kind == "epochs" and (wanted.at_best_validation or wanted.statistic in ("best", "max", "min")):
         if not (how := at_best(search, series)):
             return None, "no line says which epoch was the best"
     elif series.kind == "epochs":
         if AT_BEST.search(search.run.survey.readme) and wanted.statistic != "final":
-            return None, "it is printed for each epoch, and the README speaks of the best one"
-        search.assumed.append("It is printed as the run goes on, and the last is taken.")
+            return (
+                None,
+                "it is printed for each epoch, and the README mentions the best epoch rather than the last",
+            )
+        search.assumed.append("The program prints the value at several epochs or steps, and the last is taken.")
     folds = bool(how.pop("folds", False))
     rule = locate(
         search.catalogue, task, readings, folds, located_by="label", assumed=tuple(dict.fromkeys(search.assumed)), **how
     )
     if rule and series.kind == "repeats" and not folds and not task.occurrence:
         rule = rule.model_copy(update={"occurrence": None}) if not rule.among else rule
-    return rule, "" if rule else "its place cannot be told from its line"
+    return rule, "" if rule else "no pattern was found that would read it again in another execution"
 
 
 def at_best(search: Search, series: Series) -> dict[str, Any]:
@@ -156,7 +161,6 @@ def at_best(search: Search, series: Series) -> dict[str, Any]:
     lowest = search.wanted.statistic == "min" or (
         search.wanted.statistic != "max" and bool(guide.last.metrics & set(FIELDS["lower_is_better"]))
     )
-    search.assumed.append(
-        "The first epoch with the best " + ("validation value" if guide is not series else "value") + " is taken."
-    )
+    judged = "it" if guide is series else "the validation result"
+    search.assumed.append(f"The value is taken from the first epoch at which {judged} is at its best.")
     return {"best_by": by.pattern, "lowest": lowest, "occurrence": None}

@@ -6,6 +6,8 @@ from bots.planner.catalogue.series import Series, grouped
 from bots.planner.match.search import Search
 from bots.planner.terms import COUNTERS, LOOSE, OWN, heard, is_number, names_in, terms
 
+UNSAID = "The task does not say which {} it means, so {} is taken."
+
 
 def narrowed(search: Search, found: list[Series]) -> list[Series]:
     wanted = search.wanted
@@ -18,7 +20,7 @@ def narrowed(search: Search, found: list[Series]) -> list[Series]:
 
     found[:] = [part for each in found for part in at_step(search, each)]
     if not wanted.split:
-        prefer(lambda each: each.last.split in (None, "test"), "The task names no split, so the test split is taken.")
+        prefer(lambda each: each.last.split in (None, "test"), UNSAID.format("split", "the test split"))
     every = list(found)
     by_words(search, found, own=False)
     by_words(search, found, own=True)
@@ -39,19 +41,22 @@ def narrowed(search: Search, found: list[Series]) -> list[Series]:
         prefer(lambda each: "best" in terms(each.last.source) and each.kind == "single")
     prefer(
         lambda each: statistic in each.last.label and (wanted.statistic or each.kind != "epochs"),
-        "The task names no statistic, so the mean is taken." * (not wanted.statistic),
+        UNSAID.format("statistic", "the mean") * (not wanted.statistic),
     )
     series = [each for each in found if each.kind != "single" or each.last.implied]
     prefer(
         lambda each: (
             each not in series and all(is_after(each, other) and same_split(search, each, other) for other in series)
         ),
-        "The closing summary is taken, and not the lines before it.",
+        "The value is taken from the program's final summary, not from the lines before it.",
     )
     prefer(lambda each: each.last.split == (wanted.split or "test"))
     prefer(lambda each: each.kind == "folds")
     if not set(wanted.names) - LOOSE - search.run.candidate.heard:
-        prefer(lambda each: is_own(search, each), "The task names no method, so the paper's own is taken.")
+        prefer(
+            lambda each: is_own(search, each),
+            UNSAID.format("method", "the paper's own"),
+        )
     if search.asked or not wanted.is_metric:
         prefer(lambda each: not search.strange(each) and (search.hears(each.last, True) or not wanted.is_metric))
         prefer(lambda each: not search.strange(each, near=True) and search.hears(each.last, True))

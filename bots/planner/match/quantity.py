@@ -28,7 +28,10 @@ def fitting(search: Search, among: list[Reading] | None = None) -> list[Reading]
         return []
     found = [*named, *linked(search, named, bare)]
     if not named and wanted.is_metric and (found := by_variable(search, bare)):
-        search.assumed.append(f"The output does not say {wanted.quantity}, but the variable that is printed does.")
+        search.assumed.append(
+            f"No number is labelled {wanted.quote(wanted.quantity)}, "
+            "so the one that is printed from a variable of that name is taken."
+        )
     elif not named:
         search.unnamed, found = True, by_code(search, bare)
     return [each for each in found if not conflict(each, wanted)]
@@ -95,11 +98,14 @@ def by_code(search: Search, bare: list[Reading]) -> list[Reading]:
     wanted, computes = search.wanted, search.run.computes
     printed = [each for each in search.catalogue.readings if each.file == "stdout.log"]
     if len(printed) == 1 and printed[0] in bare and (wanted.quantity in computes or not computes):
-        search.assumed.append("It is the only number that the program prints.")
+        search.assumed.append("The program prints only one number, so that is taken as the value.")
         return printed if not strange_words(printed[0].label, wanted, search.run) else []
     labelled = {metric for label, _ in search.catalogue.by_label for metric in METRICS.intersection(label)}
     if wanted.is_metric and computes - labelled == {wanted.quantity}:
-        search.assumed.append(f"The output does not say {wanted.quantity}, but the code computes nothing else.")
+        search.assumed.append(
+            f"No number is labelled {wanted.quote(wanted.quantity)}. An unlabelled one is taken, "
+            "since the code names no other metric that it could be."
+        )
         says = (each for each in bare if "." in each.text and not each.settings.keys() & each.label)
         return [
             each

@@ -15,6 +15,7 @@ from relay.events import Placed
 from relay.inputs.papers.cells import claims_in
 from relay.records import Cell, Placement, Task
 from relay.state import State
+from relay.text import count
 
 
 def is_cell(state: State, task: Task) -> bool:
@@ -51,11 +52,13 @@ def place(turn: Turn) -> Placed:
             labels = Labels(offered, known, runs, claims, tasks, [each.caption for each in paper.tables])
             places = by_alignment(output, claims, tasks, labels.veto) | places
             refusals += [
-                f"The numbers of {paper.tables[number].name} are there, but {why}." for why in labels.vetoes[:1]
+                f"The output has the numbers of {paper.tables[number].name}, but {why}." for why in labels.vetoes[:1]
             ]
+    values = count(len(state.cells), "value")
+    found = f"Compared whole tables with the output, and found {len(places) or 'none'} of the paper's {values}."
     return Placed(
         places={tasks[cell].id: each for cell, each in places.items()},
         searched=evidence(state),
-        summary=" ".join([f"Placed {len(places)} of the paper's {len(state.cells)} values.", *refusals[:3]]),
+        summary=" ".join([found, *refusals[:3]]),
         result="placed",
     )

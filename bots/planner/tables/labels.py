@@ -4,13 +4,14 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from bots.planner.candidates import Candidates
 from bots.planner.catalogue.reading import Reading
 from bots.planner.fields import Observed, Run, conflict
 from bots.planner.tables.output import Number
 from bots.planner.task_fields import Wanted
-from bots.planner.terms import LOOSE, OWN, Terms, heard, is_number, names_in, terms
+from bots.planner.terms import LOOSE, OWN, Terms, as_written, heard, in_full, is_number, names_in, terms
 from relay.inputs.papers.cells import Claim
 from relay.records import Cell, Experiment, Task
 from relay.text import one_line
@@ -26,23 +27,36 @@ def names_of(label: str) -> Terms:
     return tuple(word for word in names if word not in OWN) or names
 
 
-def siblings(caption: str, captions: Iterable[str]) -> Iterator[tuple[set[str], set[str]]]:
-    """For each caption that differs from this one in a name or two, as men and women: our names, and its."""
+class Sibling(NamedTuple):
+    """A table whose caption differs from ours in a name or two, as "men" and "women" do."""
+
+    ours: set[str]
+    theirs: set[str]
+    objection: str
+    """What to say of a number that belongs to it."""
+
+
+def siblings(caption: str, captions: Iterable[str]) -> Iterator[Sibling]:
     own = set(terms(caption))
-    for other in map(set, map(terms, captions)):
+    for text in captions:
+        other = set(terms(text))
         ours, theirs = (set(names_of(" ".join(sorted(each)))) for each in (own - other, other - own))
         if own & other and 0 < len(ours) <= 2 and 0 < len(theirs) <= 2:
-            yield ours, theirs
+            its, our = spelt(theirs, text), spelt(ours, caption)
+            yield Sibling(ours, theirs, f'is for "{its}", but the table\'s caption says "{our}"')
 
 
-def other_caption(alike: list[tuple[set[str], set[str]]], reading: Reading, experiment: Experiment) -> Iterator[str]:
+def spelt(names: set[str], caption: str) -> str:
+    return " ".join(dict.fromkeys(as_written(each, [caption]) for each in sorted(names)))
+
+
+def other_caption(alike: list[Sibling], reading: Reading, experiment: Experiment) -> Iterator[str]:
     """The nearest words that name either table decide."""
     script = posixpath.basename("".join(experiment.scripts[-1:]))
     for context in (reading.near + reading.topic + terms(reading.heading[1]), reading.outer, terms(script)):
-        if any(ours & set(context) for ours, _ in alike):
+        if any(each.ours & set(context) for each in alike):
             return
-        for ours, theirs in (each for each in alike if each[1] <= set(context)):
-            yield f"is for {' '.join(sorted(theirs))}, where the caption has {' '.join(sorted(ours))}"
+        yield from (each.objection for each in alike if each.theirs <= set(context))
 
 
 class Labels:
@@ -57,7 +71,7 @@ class Labels:
     ) -> None:
         self.offered, self.experiments, self.runs, self.tasks = offered, experiments, runs, tasks
         self.claims = {each.cell: each for each in claims}
-        self.rivals = [{names_of(label) for each in claims for label in side(each)} for side in SIDES]
+        self.rivals = [{names_of(label): label for each in claims for label in side(each)} for side in SIDES]
         self.siblings = list(siblings(claims[0].table.caption, captions))
         self.vetoes: list[str] = []
         self.around = cache(self.neighbours)
@@ -84,23 +98,23 @@ class Labels:
             yield from filter(None, [conflict(plain, wanted, chosen=True)])
             whole = terms(" ".join([claim.table.caption, *claim.row, *claim.column]))
             if wanted.is_metric and reading.split in ("train", "validation") and reading.split not in whole:
-                yield f"is for the {reading.split} data"
+                yield f"is for the {in_full(reading.split)} data"
             candidate = self.offered.typed(experiment.bare_command, wanted, experiment.workdir)
             run = Run(self.offered, candidate, self.runs[number.experiment], wanted)
             yield from [f"is from a command that {run.conflict}"] if run.conflict else ()
             said += run.said
         asked = SUMMARIES.intersection(terms(" ".join([*claim.row, *claim.column])))
         if asked and not claim.cell.part and (printed := SUMMARIES.intersection(reading.label)) and not asked & printed:
-            yield f"is the {min(printed)}, where the paper has the {min(asked)}"
+            yield f"is the {in_full(min(printed))}, but the paper has the {in_full(min(asked))}"
         yield from other_caption(self.siblings, reading, experiment)
         for side, rivals in zip(SIDES, self.rivals, strict=True):
             own = [names for label in side(claim) if (names := names_of(label))]
             for names in (names for names in own if not has(names, (*said, *reading.outer))):
                 others = (each for each in rivals if each not in own and not set(each) <= set(sum(own, ())))
                 if other := next((each for each in others if has(each, reading.label + reading.near)), None):
-                    yield f"is for {' '.join(other)}, where the paper has {' '.join(names)}"
+                    yield f'is for "{rivals[other]}", but the paper has "{rivals[names]}" there'
                 if any(has(names, each) for each in self.around(number.experiment, reading.file, reading.line)):
-                    yield f"is not the line that names {' '.join(names)}"
+                    yield f'is not the line that names "{rivals[names]}"'
 
     def neighbours(self, experiment: str, file: str, line: int) -> list[Terms]:
         """The labels of the lines nearby that have as many numbers."""

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from bots.planner.catalogue.lines import cleaned
-from bots.planner.catalogue.reading import Reading
+from bots.planner.catalogue.reading import BOUND, Reading
 from bots.planner.fields import Observed
 from bots.planner.locators import locate
 from bots.planner.tables.alignment import Grid, Key, Printed, align
@@ -28,7 +28,7 @@ class Number(NamedTuple):
 
     @property
     def is_bound(self) -> bool:
-        return "bound" in (self.reading.doubt or "")
+        return self.reading.doubt == BOUND
 
 
 class Output:

@@ -93,7 +93,7 @@ def test_neither_an_answer_nor_a_pattern_lifts_a_conflict(study, pattern):
     files = HONEST | {"run.py": CLASSIFIER.replace("accuracy:", "train accuracy:")}
     tasks = study.run(files, TASK | {"metric": "test accuracy"} | ({"pattern": pattern} if pattern else {}))
     (task,) = tasks if pattern else reply(study, "1")
-    assert (task.verdict, task.mean, "train data" in task.reason) == ("inconclusive", 75, True)
+    assert (task.verdict, task.mean, "training data" in task.reason) == ("inconclusive", 75, True)
 
 
 def test_a_mistyped_pattern_costs_no_repetition(study):
