@@ -42,7 +42,7 @@ def trimmed(pasted: str) -> str:
 
 
 def address_of(pasted: str) -> Repository | Deposit | None:
-    """None if it can only be a path."""
+    """The repository or deposit that a pasted text names. None if it can only be a path."""
     text = trimmed(pasted)
     page, _, query = text.partition("#")[0].partition("?")
     page, asked = page.rstrip("/"), dict(parse_qsl(query))
@@ -57,7 +57,8 @@ def address_of(pasted: str) -> Repository | Deposit | None:
         return Deposit("doi", doi[1])
     if (found := DATAVERSE.fullmatch(page)) and (query or found[2] != "citation"):
         if found[2] == "file.xhtml" or "persistentId" not in asked:
-            raise BadInput(f"This address at {without_credentials(found[1])} is no dataset's. Give the dataset's DOI.")
+            server = without_credentials(found[1])
+            raise BadInput(f"This address at {server} does not name a dataset. Give the dataset's DOI.")
         return Deposit("dataverse", asked["persistentId"], found[1], asked.get("version", ""))
     found = GITHUB.fullmatch(page)
     if re.match("https?://", page) and ARCHIVE.search(page) and "/blob/" not in page and (not found or found[3]):
@@ -70,9 +71,9 @@ def address_of(pasted: str) -> Repository | Deposit | None:
 
 
 def on_page(url: str, page: str) -> Repository:
-    """Pages such as the list of issues name no version of the code, and so stand for the newest."""
+    """The repository and version that a GitHub or GitLab page shows. One that names no version means the newest."""
     if re.match(r"(pull|merge_requests|compare)/", page):
         advice = "Give the address of its branch, or of the repository with --ref."
-        raise BadInput(f"{without_credentials(url)}/{page} is a page about a change. {advice}")
+        raise BadInput(f"{without_credentials(url)}/{page} is a pull request or a comparison. {advice}")
     found = re.fullmatch(r"(?:tree|blob|commits?|tags|releases/tag)/(.+)", page)
     return Repository(url, one_line(unquote(found[1]), 4096) if found else "")

@@ -1,4 +1,4 @@
-"""CITATION.cff, and the same facts as Zenodo takes them."""
+"""Reads CITATION.cff, and turns it into Zenodo's metadata."""
 
 import html
 import re
@@ -102,12 +102,12 @@ def author(fields: dict[str, Any]) -> Author:
     given = text(fields, "orcid")
     orcid = re.fullmatch(r"(?i)(?:(?:https?://)?(?:www\.)?orcid\.org/)?((?:\d{4}-){3}\d{3}[\dX])/?", given)
     if given and not (orcid and has_check_digit(orcid[1].upper())):
-        raise ValueError(f"the `orcid` of {name}, {given!r}, is no ORCID")
+        raise ValueError(f"the `orcid` of {name}, {given!r}, is not a valid ORCID")
     return Author(name, bool(person), text(fields, "affiliation"), orcid[1].upper() if orcid else "")
 
 
 def has_check_digit(orcid: str) -> bool:
-    """By ISO 7064's MOD 11-2. Zenodo refuses a record with one that fails."""
+    """Whether the last digit is right, by ISO 7064's MOD 11-2. Zenodo refuses a record with one that is not."""
     digits = [10 if each == "X" else int(each) for each in reversed(orcid.replace("-", ""))]
     return sum(digit << place for place, digit in enumerate(digits)) % 11 == 1
 

@@ -20,9 +20,9 @@ MAX_LISTING = 10**8
 REFUSALS = {
     401: "it is private",
     403: "access is restricted",
-    404: "there is no such thing",
+    404: "it was not found",
     410: "it was withdrawn",
-    429: "too many requests came from here",
+    429: "the server got too many requests from this machine",
 }
 
 
@@ -47,7 +47,7 @@ class Listing(NamedTuple):
 def opened(url: str) -> Iterator[HTTPResponse]:
     address = one_line(without_credentials(url))
     if not url.startswith(("http://", "https://")) or "@" in urlsplit(url).netloc:
-        raise BadInput(f"{address} is not an open web address. {BY_HAND}")
+        raise BadInput(f"{address} is not a public http or https address. {BY_HAND}")
     request = urllib.request.Request(
         quote(url, safe="%/:?=&#@+,;[]"), headers={"User-Agent": "ReproRelay", "Accept": "*/*"}
     )
@@ -61,14 +61,14 @@ def opened(url: str) -> Iterator[HTTPResponse]:
         raise BadInput(f"{address} could not be fetched ({one_line(str(cause))}). {BY_HAND}") from None
 
 
-def ask(url: str) -> Any:
+def get_json(url: str) -> Any:
     with opened(url) as reply:
         return json.loads(reply.read(MAX_LISTING))
 
 
 def zenodo(deposit: Deposit, settings: Settings) -> Listing:
-    """The id of all versions together leads to the newest."""
-    record = ask(f"{settings.zenodo_url}/api/records/{deposit.id}")
+    """A record's files. The id that stands for all its versions leads to the newest."""
+    record = get_json(f"{settings.zenodo_url}/api/records/{deposit.id}")
     files = [
         File(each["key"], each["links"]["self"], each["size"], each["checksum"], record["created"])
         for each in record.get("files") or ()
@@ -78,7 +78,7 @@ def zenodo(deposit: Deposit, settings: Settings) -> Listing:
 
 
 def osf(deposit: Deposit, settings: Settings) -> Listing:
-    """A project, a registration or one file. Components become folders."""
+    """The files of a project or a registration, or one file. OSF's components become folders."""
 
     def keyed(url: str, **more: str) -> str:
         parts, key = urlsplit(url), {"view_only": deposit.detail} if deposit.detail else {}
@@ -87,7 +87,7 @@ def osf(deposit: Deposit, settings: Settings) -> Listing:
     def related(item: Any, name: str) -> Iterator[Any]:
         url = item["relationships"].get(name, {}).get("links", {}).get("related", {}).get("href")
         while url:
-            page = ask(keyed(url, **{"page[size]": "100"}))
+            page = get_json(keyed(url, **{"page[size]": "100"}))
             yield from page["data"]
             url = page["links"].get("next")
 
@@ -109,16 +109,16 @@ def osf(deposit: Deposit, settings: Settings) -> Listing:
             checksum = f"sha256:{digest}" if digest else ""
             yield File(folder + about["name"], url, about["size"], checksum, about["date_modified"] or "")
 
-    top = ask(keyed(f"{settings.osf_url}/v2/guids/{deposit.id}/"))["data"]
+    top = get_json(keyed(f"{settings.osf_url}/v2/guids/{deposit.id}/"))["data"]
     if top["type"] not in ("nodes", "registrations", "files"):
-        raise BadInput(f"osf.io/{deposit.id} is no project, registration or file. Give the project with the code.")
+        raise BadInput(f"osf.io/{deposit.id} is not a project, registration or file. Give the project with the code.")
     return Listing(f"https://osf.io/{deposit.id}", walk(top, ""))
 
 
 def dataverse(deposit: Deposit, settings: Settings) -> Listing:
-    """Dataverse turns tables into `.tab` files. The code reads the originals, so those are taken."""
+    """A dataset's files. Tables are taken as they were uploaded, not as the `.tab` files that Dataverse makes."""
     wanted = f"{quote(deposit.detail) or ':latest-published'}?{urlencode({'persistentId': deposit.id})}"
-    version = ask(f"{deposit.server}/api/datasets/:persistentId/versions/{wanted}")["data"]
+    version = get_json(f"{deposit.server}/api/datasets/:persistentId/versions/{wanted}")["data"]
 
     def listed(entry: Any) -> File:
         file = entry["dataFile"]
@@ -137,7 +137,7 @@ def dataverse(deposit: Deposit, settings: Settings) -> Listing:
 
 
 def doi(deposit: Deposit, settings: Settings) -> Listing:
-    values = ask(f"{settings.doi_url}/api/handles/{quote(deposit.id)}")["values"]
+    values = get_json(f"{settings.doi_url}/api/handles/{quote(deposit.id)}")["values"]
     target = [each["data"]["value"] for each in values if each["type"] == "URL"][0]
     if not isinstance(found := address_of(target), Deposit) or found.service == "doi":
         place = one_line(without_credentials(target))

@@ -16,7 +16,7 @@ from relay.text import one_line
 
 
 def download(deposit: Deposit, work: Path, settings: Settings, left_out: dict[str, str]) -> tuple[Path, str]:
-    """The source's root, and its origin."""
+    """Returns the folder that holds the source, and the words for where it came from."""
     allowance, files, name = Allowance(settings), [], without_credentials(deposit.id)
     try:
         origin, listed = listing_of(deposit, settings)
@@ -27,12 +27,12 @@ def download(deposit: Deposit, work: Path, settings: Settings, left_out: dict[st
                 allowance.spend(file.size or 0)
                 files.append(file)
         if not files:
-            raise BadInput(f"{origin} offers no such files, or only restricted ones. {BY_HAND}")
+            raise BadInput(f"{origin} has none of the files asked for, or only restricted ones. {BY_HAND}")
         for file in files:
             fetch(file, work / "deposit", allowance)
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
-        raise BadInput(f"The answer about {name} is not what the service's API describes. {BY_HAND}") from None
-    return laid_out(work / "deposit", [work / "deposit" / file.path for file in files], settings, left_out), origin
+        raise BadInput(f"The server's answer about {name} could not be understood. {BY_HAND}") from None
+    return unpack_code(work / "deposit", [work / "deposit" / file.path for file in files], settings, left_out), origin
 
 
 def fetch(file: File, folder: Path, allowance: Allowance) -> None:
@@ -61,15 +61,15 @@ def fetch(file: File, folder: Path, allowance: Allowance) -> None:
         os.utime(target, (noon, noon))
 
 
-def laid_out(folder: Path, files: list[Path], settings: Settings, left_out: dict[str, str]) -> Path:
-    """If all the code is in archives, they are unpacked. Otherwise they are data, which the code opens itself."""
+def unpack_code(folder: Path, files: list[Path], settings: Settings, left_out: dict[str, str]) -> Path:
+    """Unpacks the archives if all the code is in them, and returns the root. Otherwise they are the code's data."""
     allowance = Allowance(settings)
     archives = [] if any(map(is_code, files)) else [path for path in files if ARCHIVE.search(path.name)]
     for number, path in enumerate(archives):
         content = unpack(path, place := folder.with_name(f"archive{number}"), allowance)
         path.unlink()
         if len(archives) == 1:
-            return with_files(content, folder, [each for each in files if each != path], left_out)
+            return join_loose_files(content, folder, [each for each in files if each != path], left_out)
         if os.path.lexists(target := path.with_name(ARCHIVE.sub("", path.name) if content == place else content.name)):
             raise BadInput(f"{path.name} would be unpacked over {target.name}, which the record has too. {BY_HAND}")
         content.rename(target)
@@ -78,11 +78,11 @@ def laid_out(folder: Path, files: list[Path], settings: Settings, left_out: dict
     return folder
 
 
-def with_files(root: Path, folder: Path, files: list[Path], left_out: dict[str, str]) -> Path:
-    """What was deposited beside the one archive joins its content."""
+def join_loose_files(root: Path, folder: Path, files: list[Path], left_out: dict[str, str]) -> Path:
+    """Moves the files that were deposited beside the only archive into its unpacked content."""
     for name in dict.fromkeys(path.relative_to(folder).parts[0] for path in files):
         if os.path.lexists(root / name):
-            left_out[one_line(name)] = "the archive beside it holds one of that name"
+            left_out[one_line(name)] = "the record's archive holds a file of the same name"
         else:
             (folder / name).rename(root / name)
     return root

@@ -1,4 +1,4 @@
-"""What never enters the log: secrets, and what is no part of the work."""
+"""The files of a source that are never stored: secrets, and clutter such as caches and installed environments."""
 
 import re
 from pathlib import Path
@@ -34,7 +34,7 @@ def why_left_out(path: Path) -> str | None:
     if (path / "relay.json").exists() and (path / "provenance").exists():
         return "an earlier artifact"
     if SECRET_NAME.fullmatch(path.name):
-        return "its name is that of a file of secrets"
+        return "its name suggests that it holds secrets"
     if path.is_symlink() or path.is_dir():
         return None
     if not path.is_file():

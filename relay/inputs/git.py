@@ -46,7 +46,7 @@ def is_url(source: str) -> bool:
 
 
 def without_credentials(text: str) -> str:
-    """Whatever stands before the host goes, as does a query; of `user@host:path`, any user but `git`."""
+    """The text without any user, password or query in its addresses. `git@host:path` stays as it is."""
     text = re.sub(r"(?<=://)(?:[^/\s]*|[^/\s@:]*:(?!\d+/)\S*)@|[?#]\S*", "", text)
     return re.sub(r"^(?!git@)[\w.-]+@(?=[\w.-]+:)", "", text)
 
@@ -107,7 +107,7 @@ def commit_of(folder: Path, ref: str | None) -> subprocess.CompletedProcess[str]
 
 
 def recent_patches(folder: Path) -> str:
-    """Evidence of settings that the code no longer has. Files that were secrets are not among the paths."""
+    """The diffs of recent commits, without lines that may hold secrets. They show settings that the code once had."""
     paths = [*(pattern for pattern in CODE if pattern not in ("*.ipynb", "*.lock")), "*README*"]
     form = ["--format=commit %h %cs %s", "--no-ext-diff", "--no-textconv", "--relative", "--diff-filter=MD", "-U0"]
     lines = git(folder, "log", "-200", "-p", *form, "--", *paths).stdout[:HISTORY].split("\n")
@@ -152,12 +152,12 @@ def is_shallow(folder: Path) -> bool:
     return git(folder, "rev-parse", "--is-shallow-repository").stdout.strip() == "true"
 
 
-def obstacle(folder: Path) -> tuple[str, str] | None:
+def history_error(folder: Path) -> tuple[str, str] | None:
     """Why git cannot read a history that the folder has, and the remedy."""
     said = git(folder, "log", "-1", "--format=", "--", *CODE).stderr
     if owned := re.search(r"(?:dubious ownership in repository at|unsafe repository \() ?'(.*)'", said):
         trust = f"git config --global --add safe.directory {shlex.quote(owned[1])}"
-        return "git refuses it for its dubious ownership, as it is another user's", f"If you trust it, run `{trust}`"
+        return "another user owns it, which git calls dubious ownership", f"If you trust it, run `{trust}`"
     if said and (folder / ".git").exists() and "does not have any commits" not in said:
-        return one_line(said, 200), "Mend that"
+        return one_line(said, 200), "Fix that"
     return None

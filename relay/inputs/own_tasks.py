@@ -15,7 +15,7 @@ LARGEST = 20 << 20
 
 
 def read(source: Tree, limit: int) -> bytes | None:
-    """None if there is no such file, or it is a task runner's."""
+    """The content of the source's `tasks.toml`. None if there is no such file, or it is for a task runner."""
     is_link = NAME in source and source.entries[NAME].kind == "link"
     path = posixpath.normpath(os.fsdecode(source.read(NAME))) if is_link else NAME
     if path not in source.files or source.entries[path].size > LARGEST:
@@ -25,7 +25,7 @@ def read(source: Tree, limit: int) -> bytes | None:
     try:
         parse_tasks(content := source.read(path), NAME, limit)
     except BadInput as error:
-        raise BadInput(f"{error} That file is at the source's root; --tasks or --paper takes its place.") from None
+        raise BadInput(f"{error} That file is at the source's root. To ignore it, give --tasks or --paper.") from None
     return content
 
 

@@ -1,4 +1,4 @@
-"""A published value, as a paper prints it."""
+"""Reads a published value as a paper prints it, and a tolerance."""
 
 import math
 import re
@@ -51,7 +51,7 @@ def parse_published(text: str) -> tuple[Published, str | None]:
 
 
 def parse_tolerance(text: str) -> str:
-    """Raises `ValueError` with the cause."""
+    """The tolerance in its standard form, `exact` or such as `0.5%`. Raises `ValueError` with the cause."""
     plain = re.sub(r"\s|^±", "", text).lower().replace(",", ".")
     if not re.fullmatch(r"exact|\d{0,2}\.\d+%|\d{1,2}%", plain):
         raise ValueError(f"the tolerance {text!r} is neither `exact` nor a percentage under 100, such as `0.5%`")

@@ -1,4 +1,4 @@
-"""A list that a person typed or saved: TOML entries, or CSV with the same names as columns."""
+"""Reads a list of tasks or papers that a person typed or saved: TOML entries, or CSV with the keys as columns."""
 
 import csv
 import difflib
@@ -7,10 +7,13 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 REMARKS = ("note", "notes", "comment", "comments", "description")
 
+M = TypeVar("M", bound=BaseModel)
 Row = tuple[str, dict[str, Any]]
 """Where an entry stands in the file, and its fields."""
 
@@ -21,7 +24,7 @@ def key_of(name: str) -> str:
 
 @dataclass(frozen=True)
 class Form:
-    """Its methods raise `ValueError` or `csv.Error`."""
+    """The keys of one kind of list, and how to read it. Its methods raise `ValueError` or `csv.Error`."""
 
     entry: str
     keys: Sequence[str]
@@ -43,12 +46,12 @@ class Form:
             # A float would forget how many digits were printed.
             document = tomllib.loads(text, parse_float=str)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            hint = "Text needs straight quotes, and a pattern with backslashes needs single ones"
+            hint = "Put text in straight quotes, and a pattern with backslashes in single quotes"
             raise ValueError(f"it is not valid TOML: {error}. {hint}") from None
         shared = {key_of(name): document.pop(name) for name in list(document) if key_of(name) in self.shared}
         for name, entries in document.items():
             if key_of(name) not in (self.entry, f"{self.entry}s") or not isinstance(entries, list | dict):
-                raise ValueError(f"`{name}` stands outside any {self.entry}. S{start}")
+                raise ValueError(f"`{name}` is outside any {self.entry}. S{start}")
             for number, entry in enumerate([entries] if isinstance(entries, dict) else entries, 1):
                 if not isinstance(entry, dict):
                     raise ValueError(f"s{start}")
@@ -71,7 +74,7 @@ class Form:
         reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
         header = [key_of(cell) for cell in next(reader)]
         if twice := [name for name in self.keys if header.count(name) > 1]:
-            raise ValueError(f"the column `{twice[0]}` stands twice")
+            raise ValueError(f"the column `{twice[0]}` appears twice")
         # A column of the user's own is left alone, unless it may be one of ours under a wrong name.
         strict = self.expected and self.expected not in header
         used = {name for name in header if name and (strict or self.nearest(name))}
@@ -99,10 +102,19 @@ class Form:
                 advice = f"Did you mean `{near[0]}`" if near else f"The keys are {', '.join(self.keys)} and notes"
                 raise ValueError(f"`{key}` is not a key of a {self.entry}. {advice}")
             if isinstance(value, list | dict | bool):
-                raise ValueError(f"`{key}` must be one text or number")
+                raise ValueError(f"`{key}` must be one piece of text or one number")
             if text := str(value).strip():
                 fields[key] = text
         return fields
+
+
+def validated(model: type[M], fields: dict[str, str]) -> M:
+    """An entry's fields as a record. Raises `ValueError`, which names the first field that is wrong."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"`{first['loc'][0]}` is {first['input']!r}. {first['msg']}") from None
 
 
 def whole(text: str) -> str:

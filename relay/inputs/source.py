@@ -24,7 +24,7 @@ from relay.trees import Tree
 
 
 def remote(source: str) -> Repository | Deposit | None:
-    """A folder may be named like an address."""
+    """The address that `source` is. None for a path, even one that looks like an address."""
     return None if os.path.exists(source) else address_of(source)
 
 
@@ -64,11 +64,11 @@ def date_of(root: Path, files: list[Path], needed: bool) -> tuple[str | None, da
     """The commit, the code's date, and how that was found. If it is `needed`, a history must not be passed over."""
     if found := git.history(root):
         return *found, "the last commit to the code" + " in a shallow clone" * git.is_shallow(root)
-    cause, remedy = git.obstacle(root) or ("", "")
+    cause, remedy = git.history_error(root) or ("", "")
     if cause and needed:
         raise BadInput(
-            f"The history of {root} cannot be read ({cause}), and its date decides the packages. "
-            f"{remedy}, or give the code's date with --as-of."
+            f"The history of {root} cannot be read ({cause}). It gives the code's date, which decides the versions "
+            f"of the packages. {remedy}, or give the code's date with --as-of."
         )
     return None, newest(files), "the newest code file's time" + f", since git failed ({cause})" * bool(cause)
 
@@ -99,12 +99,12 @@ def snapshot(
 
 
 def no_source(name: str, blobs: Blobs) -> Source:
-    """For a run that only records a model's work."""
+    """An empty source, for a run that only records a model's work."""
     return Source(name=name, origin=name, tree=Tree(blobs).save(), dated=date.today(), dated_by="nothing")
 
 
 def walk(root: Path, folder: Path, left_out: dict[str, str], allowance: Allowance) -> Iterator[Path]:
-    """Files, links and empty folders."""
+    """The files, links and empty folders to store. What is passed over goes into `left_out`, with the reason."""
     check_depth(root, folder)
     children = sorted(folder.iterdir())
     if not children and folder != root:
@@ -138,6 +138,7 @@ def newest(files: list[Path]) -> date:
 
 
 def pin_data(folder: Path, blobs: Blobs) -> Data:
+    """Records the hash of each file in the data folder. The files themselves are not stored."""
     root = folder.resolve()
     if not root.is_dir():
         raise BadInput(f"The data folder {folder} does not exist. Give --data a folder.")
@@ -149,7 +150,8 @@ def pin_data(folder: Path, blobs: Blobs) -> Data:
     for path in sorted(root.rglob("*")):
         if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
             raise BadInput(
-                f"The link {path} points outside the data folder, where no run can follow. Put the file itself there."
+                f"The link {path} points outside the data folder, where the code cannot follow. "
+                "Put the file itself there."
             )
         if path.is_file():
             listing[path.relative_to(root).as_posix()] = file_digest(path)
@@ -157,7 +159,11 @@ def pin_data(folder: Path, blobs: Blobs) -> Data:
 
 
 def change_in_data(pinned: Data, blobs: Blobs) -> str | None:
-    """Ask before reading the folder. A stranger's log may name any, but cannot know the hash of all that is in it."""
+    """Says how the data folder differs from its recorded hashes, if it does.
+
+    Call it before reading the folder: a stranger's log may name any folder, but cannot know the hash of all that is in
+    it.
+    """
     root, listing = Path(pinned.path), json.loads(blobs.get(pinned.listing))
     present = {path.relative_to(root).as_posix(): path for path in root.rglob("*") if path.is_file()}
     for name in sorted(listing.keys() | present.keys()):

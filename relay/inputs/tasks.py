@@ -1,4 +1,4 @@
-"""The tasks file: TOML, or CSV with the same names as columns."""
+"""Reads and writes the tasks file: TOML, or CSV with the same names as columns."""
 
 import csv
 import json
@@ -6,12 +6,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import ValidationError
-
 from relay.artifact.shipped.numerals import expanded
 from relay.errors import BadInput
 from relay.inputs.published import parse_published, parse_tolerance, unit_name
-from relay.inputs.rows import Form, whole
+from relay.inputs.rows import Form, validated, whole
 from relay.records import Published, Task
 from relay.text import decode
 
@@ -34,7 +32,7 @@ def parse_tasks(content: bytes, name: str, limit: int) -> tuple[tuple[Task, ...]
             where = f", {place}"
             task, value = parse_task(fields, number)
             if task.id in tasks:
-                raise ValueError(f"the id {task.id!r} is taken. Give each task its own")
+                raise ValueError(f"the id {task.id!r} is used twice. Give each task its own")
             tasks[task.id] = task
             if value:
                 published[task.id] = value
@@ -81,11 +79,7 @@ def parse_task(given: dict[str, Any], number: int) -> tuple[Task, Published | No
         published = published.model_copy(
             update={"tolerance": tolerance, "whole": published.whole and not fields.get("unit")}
         )
-    try:
-        task = Task.model_validate({"id": f"task{number}"} | fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"`{first['loc'][0]}` is {first['input']!r}. {first['msg']}") from None
+    task = validated(Task, {"id": f"task{number}"} | fields)
     check(task)
     return task, published
 
@@ -119,7 +113,7 @@ def as_rows(tasks: Iterable[tuple[Task, Published | None]]) -> list[dict[str, An
 
 
 def as_toml(rows: list[dict[str, Any]]) -> str:
-    """JSON's strings and whole numbers are TOML's too."""
+    """The rows as a tasks file. Strings and whole numbers are written as JSON, which TOML reads alike."""
     lines = (
         ["[[task]]", *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in row.items()), ""]
         for row in rows

@@ -6,7 +6,7 @@ from relay.settings import Settings
 
 
 def open_provider(model: str, settings: Settings | None = None) -> Provider:
-    """The SDKs take seconds to import, so only the one in use is."""
+    """The provider for a model's name. The SDKs take seconds to import, so only the one in use is imported."""
     vendor, name = split_name(model)
     if vendor == "google":
         from relay.models.gemini import Gemini

@@ -1,4 +1,4 @@
-"""What a provider must do. History is a list of the vendor's own messages, so nothing in them is ever lost."""
+"""The interface of a model's provider. History is a list of the vendor's own messages, so nothing is lost."""
 
 import os
 from typing import Any, Literal, NamedTuple, Protocol
@@ -63,7 +63,7 @@ class Provider(Protocol):
 
 
 def split_name(model: str) -> tuple[str, str]:
-    """The vendor and its id for the model. A vendor and a slash before an id say which, where it does not."""
+    """The vendor, and its id for the model. `vendor/id` names the vendor where the id does not show it."""
     vendor, _, name = model.partition("/")
     if vendor in KEYS and name:
         return vendor, name
@@ -76,7 +76,7 @@ def check_key(model: str) -> None:
         return
     other = " (or OPENAI_BASE_URL, for a server of your own)" * (vendor == "openai")
     raise BadInput(
-        f"{model} needs an API key. Set {KEYS[vendor][0]}{other}, or leave out --model to go by rules alone."
+        f"{model} needs an API key. Set {KEYS[vendor][0]}{other}, or leave out --model to run without a model."
     )
 
 

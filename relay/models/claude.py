@@ -79,7 +79,7 @@ class Claude:
 
 
 def without_last_thought(message: Message) -> Message:
-    """The API takes back no answer that ends in thinking, as one does that was cut there."""
+    """The message without thinking at its end, which an answer that was cut has and the API does not take back."""
     content = message["content"]
     while isinstance(content, list) and content and content[-1]["type"] in ("thinking", "redacted_thinking"):
         content = content[:-1]
@@ -87,7 +87,7 @@ def without_last_thought(message: Message) -> Message:
 
 
 def so_far(stream: Any) -> Tokens:
-    """An answer that breaks off is billed as far as it came."""
+    """The tokens billed until now, even for an answer that broke off."""
     with suppress(AttributeError, AssertionError):
         usage = stream.current_message_snapshot.usage
         read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0

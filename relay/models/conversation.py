@@ -45,7 +45,7 @@ class Full(NoAnswer):
 
 
 def converse(turn: Turn, purpose: str, system: str, brief: str, functions: Sequence[Callable[..., Any]]) -> Any:
-    """The value with which a tool ended it. Raises `NoAnswer`."""
+    """Lets the model use the tools, and returns the value with which one of them ends. Raises `NoAnswer`."""
     tools = {tool.spec.name: tool for tool in map(Tool, functions)}
     first = Conversation(turn, purpose, system, brief, tools)
     try:
@@ -94,7 +94,7 @@ class Conversation:
             if reply.stop == "refused":
                 raise NoAnswer(f"{self.model} refused to answer{f' ({reply.detail})' if reply.detail else ''}.")
             if reply.stop == "full":
-                raise Full(f"The context of {self.model} is full.")
+                raise Full(f"The conversation outgrew the context window of {self.model}.")
             results: list[Result] = []
             for call in reply.calls:
                 # Tools are called again for their effects, but what they said then is what the model saw.
@@ -108,7 +108,7 @@ class Conversation:
                 self.done += [one_line(f"{call.name} {json.dumps(call.arguments)}", 200)] * (not result.is_error)
             missteps = 0 if reply.stop == "paused" or any(not each.is_error for each in results) else missteps + 1
             if missteps > MAX_MISSTEPS:
-                raise NoAnswer(f"{self.model} did not use its tools as they are meant.")
+                raise NoAnswer(f"{self.model} kept answering without a valid tool call.")
             if results and MAX_CALLS - number <= WARNING_AT:
                 results[-1] = results[-1]._replace(text=f"{results[-1].text}\n[{MAX_CALLS - number - 1} answers left]")
             nudge = (

@@ -126,7 +126,7 @@ class Responses(Api):
 
 
 def text_of(result: Result) -> str:
-    """Neither API has a mark for a call that failed."""
+    """A tool's result as text, with `Error:` before a failure, since neither API has a mark for one."""
     return "Error: " * result.is_error + result.text
 
 

@@ -1,1 +1,1 @@
-"""What is done with whole runs: fork, export, hand back, batch, upkeep, deposit and evaluate."""
+"""Operations on whole runs: fork, export, hand back, batch, back up, deposit and evaluate."""

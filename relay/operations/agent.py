@@ -1,4 +1,4 @@
-"""Gives what stays blocked or asked to the user's own coding agent, and hands its folder back."""
+"""`--agent`: gives a run's blocked tasks and open questions to the user's coding agent, and hands its edits back."""
 
 import os
 import re
@@ -48,7 +48,7 @@ class CodingAgent(NamedTuple):
         return f"the agent {named[1]}" if named else "the agent"
 
     def check(self) -> None:
-        """So that a run does not find out at its end."""
+        """Raises `BadInput` if the command cannot start, so that this is known before the run and not at its end."""
         if not (program := self.command.strip()):
             raise BadInput(f"--agent needs a command, or one of: {', '.join(SHORTHANDS)}.")
         if program in SHORTHANDS and not shutil.which(program):
@@ -72,13 +72,13 @@ class NoChange(Exception):
 
 
 def needs_help(state: State) -> bool:
-    """No edit mends a lack of time, memory or access, so `limited` does not count."""
+    """Whether something is blocked or has failed. `limited` does not count, since no edit adds time or memory."""
     failed = any(each.status == "failed" for each in exhibits.programs(state))
     is_stuck = failed or any(block.verdict == "blocked" for block in state.blocks.values())
     return is_stuck and state.status in ("finished", "waiting") and not state.only_measures
 
 
-def mend(
+def delegate(
     client: Client,
     run: str,
     agent: CodingAgent,
@@ -86,7 +86,10 @@ def mend(
     tell: Callable[[str], None],
     stop: Event,
 ) -> str | None:
-    """`carry_on` sees the run through after a hand-back. Returns why the agent's last round changed nothing."""
+    """Gives the run to the agent, for up to `MAX_ROUNDS`. If the last round changed nothing, returns why.
+
+    `carry_on` sees the run through after each hand-back.
+    """
     logs = client.settings.home / "agents" / run
     for number in range(1, MAX_ROUNDS + 1):
         if not needs_help(state := client.journal.state(run)):
@@ -103,30 +106,29 @@ def mend(
         carry_on()
     else:
         if needs_help(state := client.journal.state(run)):
-            tell(
-                f"After {count(MAX_ROUNDS, 'round')} the run still needs help. `relay take {run}` lays it out for you."
-            )
+            advice = f"To edit it yourself, use `relay take {run} --out DIR`."
+            tell(f"After {count(MAX_ROUNDS, 'round')} the run still needs help. {advice}")
     return None
 
 
 def one_round(
     client: Client, state: State, agent: CodingAgent, log: Path, tell: Callable[[str], None], stop: Event
 ) -> Change:
-    """The folder is kept for as long as it may hold edits that are not on the log."""
+    """Lets the agent edit a new folder, and hands it back. A folder whose edits are not on the log is kept."""
     folder = Path(tempfile.mkdtemp(prefix=f"relay-{state.run}-")).resolve()
     checkout.take(client.journal, state, folder, blind=True)
     try:
-        result = attend(client, state, agent, folder, log, stop)
+        result = run_agent(client, state, agent, folder, log, stop)
     except BaseException:
-        tell(f"The agent's folder is kept: {folder}. `relay give` takes it.")
+        tell(f"The agent's folder is kept: {folder}. To hand its edits back, use `relay give` on it.")
         raise
     finally:
         remove(folder / ".work")
-    problem = "" if result.ok else failure(agent, result)
+    problem = "" if result.ok else failure_message(agent, result)
     try:
         change = submission.handed_back(client.journal, state, folder, agent.name, "", client.settings)
         change = change.model_copy(update={"by_agent": True, "reason": change.reason or "It gave no reason."})
-        if any(what(each) == what(change) for each in state.changes[-1:]):
+        if any(edits_of(each) == edits_of(change) for each in state.changes[-1:]):
             raise submission.Unchanged(folder, change.reason)
         if not problem:
             client.change(state.run, change, basis=state.seq)
@@ -141,14 +143,14 @@ def one_round(
     raise NoChange(f"{problem} Its folder is kept: {folder}.")
 
 
-def what(change: Change) -> dict[str, object]:
+def edits_of(change: Change) -> dict[str, object]:
     return change.model_dump(exclude={"reason", "retried"})
 
 
-def attend(client: Client, state: State, agent: CodingAgent, folder: Path, log: Path, stop: Event) -> Result:
-    """The agent's tries are made in this process, since its own sandbox may allow neither ours nor the store."""
+def run_agent(client: Client, state: State, agent: CodingAgent, folder: Path, log: Path, stop: Event) -> Result:
+    """Runs the agent, and serves its `relay try` here, since its own sandbox may not allow ours or the store."""
 
-    def try_for_it(experiment: str | None, seconds: float, ended: Event) -> preview.Tried:
+    def try_for_it(experiment: str | None, seconds: float, ended: Event) -> mailbox.Tried:
         return preview.try_out(client, state, folder, experiment, seconds, ended)
 
     with mailbox.serving(folder, try_for_it):
@@ -159,7 +161,7 @@ def attend(client: Client, state: State, agent: CodingAgent, folder: Path, log: 
         return agent.work(folder / checkout.BRIEF, env, client.settings, stop, log)
 
 
-def failure(agent: CodingAgent, result: Result) -> str:
+def failure_message(agent: CodingAgent, result: Result) -> str:
     if result.ending == "timeout":
         return f"The agent was stopped after {duration(agent.seconds)}; --agent-timeout gives it longer."
     last = one_line(result.tail.strip().rpartition("\n")[2], 300)

@@ -1,4 +1,4 @@
-"""Many papers from one list. The folder remembers each one's run, so a second call carries on."""
+"""`relay batch`: many papers from one list. The output folder notes each one's run, so a second call continues."""
 
 import csv
 import os
@@ -12,17 +12,15 @@ from threading import Event
 from typing import NamedTuple
 from unicodedata import normalize
 
-from pydantic import ValidationError
-
 from relay.blobs import file_digest
 from relay.chain import sha256
 from relay.client import Client, new_id
 from relay.errors import BadInput, RelayError
 from relay.inputs import git
 from relay.inputs.addresses import address_of
-from relay.inputs.rows import Form, whole
+from relay.inputs.rows import Form, validated, whole
 from relay.inputs.source import name_of
-from relay.operations.agent import CodingAgent, mend
+from relay.operations.agent import CodingAgent, delegate
 from relay.records import Options, Record
 from relay.records.base import REPEATS, Repeats
 from relay.report import Report
@@ -56,7 +54,7 @@ class Ended(NamedTuple):
 
 
 def read_list(file: Path) -> list[Entry]:
-    """Paths in it start at its own folder."""
+    """The papers in a TOML or CSV list. Its paths are relative to its own folder."""
     if file.stat().st_size > MAX_BYTES:
         raise BadInput(f"{file} is over 20 MB. Split the list.")
     papers, where, taken = [], "", Counter[str]()
@@ -67,7 +65,7 @@ def read_list(file: Path) -> list[Entry]:
             taken[paper.name.lower()] += 1
             if (number := taken[paper.name.lower()]) > 1:
                 if given.get("name"):
-                    raise ValueError(f"the name {paper.name!r} is taken. Give each paper its own")
+                    raise ValueError(f"the name {paper.name!r} is used twice. Give each paper its own")
                 paper = paper.model_copy(update={"name": f"{paper.name}+{number}"})
             papers.append(paper)
         if not papers:
@@ -98,11 +96,7 @@ def paper_of(fields: dict[str, str], folder: Path) -> Entry:
         re.sub(r"[^\w.-]+", "-", normalize("NFC", fields.get("name") or name_of(fields["source"]))).strip(".-")[:60]
         or "paper"
     )
-    try:
-        return Entry.model_validate(fields | {"name": name})
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise ValueError(f"`{first['loc'][0]}` is {first['input']!r}. {first['msg']}") from None
+    return validated(Entry, fields | {"name": name})
 
 
 def run_all(
@@ -122,7 +116,7 @@ def run_all(
                 client.finish(run := started(client, paper, options, out), stop)
                 is_new = not (out / "artifacts" / paper.name).exists()  # the agent has had the others
                 carry_on = partial(client.finish, run, stop)
-                problem = mend(client, run, agent, carry_on, lambda line: None, stop) if agent and is_new else None
+                problem = delegate(client, run, agent, carry_on, lambda line: None, stop) if agent and is_new else None
                 ended = Ended(paper.name, client.deliver(run), problem)
         except (RelayError, OSError) as error:
             ended = Ended(paper.name, None, one_line(str(error), 600))
@@ -137,7 +131,7 @@ def run_all(
 
 
 def started(client: Client, paper: Entry, options: Options, out: Path) -> str:
-    """The id is noted before the run exists, so that a crash between the two cannot start it twice."""
+    """The paper's run, which is started if there is none. Its id is noted first, so a crash cannot start it twice."""
     files = (Path(each) for each in (paper.tasks, paper.paper) if each and os.path.isfile(each))
     asked = " ".join([paper.model_dump_json(), options.model_dump_json(), *map(file_digest, files)])
     note = out / ".runs" / paper.name
@@ -145,7 +139,7 @@ def started(client: Client, paper: Entry, options: Options, out: Path) -> str:
     if run and client.store.read(run, 0, 1):
         if digest != sha256(asked.encode()):
             raise BadInput(
-                f"It was run with other settings or tasks, as {run}. Give it a new `name`, or give another --out."
+                f"It already has run {run}, with other settings or tasks. Give it a new `name`, or give another --out."
             )
         return run
     note.write_text(f"{(run := new_id())} {sha256(asked.encode())}")
@@ -175,7 +169,7 @@ COLUMNS = (
 
 
 def rows_of(ended: Ended) -> list[dict[str, object]]:
-    """A row a task, or one for a paper that has none."""
+    """A paper's rows of `summary.csv`: one for each task, or just one if it has no task."""
     report = ended.report
     common: dict[str, object] = dict.fromkeys(COLUMNS) | {"paper": ended.name, "run": report and report.run}
     if not report or not report.tasks:

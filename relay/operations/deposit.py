@@ -1,4 +1,4 @@
-"""The zip that an author deposits. One artifact gives the same bytes on any machine, at any time."""
+"""`relay deposit`: an artifact as a zip for Zenodo. One artifact gives the same bytes on any machine, at any time."""
 
 import json
 import os
@@ -50,12 +50,12 @@ def deposit(artifact: Path, out: Path | None, citation_file: Path | None) -> Dep
                 write(file, folder, state, f"{name}-artifact", metadata)
             digest = file_digest(partial)
             if os.path.lexists(out) and not (out.is_file() and file_digest(out) == digest):
-                raise BadInput(f"{out} is another file, which will not be overwritten. Give --out a new name.")
+                raise BadInput(f"{out} exists with other content, and will not be overwritten. Give --out a new name.")
             partial.replace(out)
         finally:
             partial.unlink(missing_ok=True)
-    warnings = list(lacking(citation))
-    warnings += ["Not everything was reproduced; summary.md in the artifact says what."] * (not summary.all_well)
+    warnings = list(citation_warnings(citation))
+    warnings += ["Not everything was reproduced; see summary.md in the artifact."] * (not summary.all_well)
     return Deposit(str(out), digest, signer, metadata, warnings)
 
 
@@ -67,7 +67,7 @@ def citation_of(folder: Path, given: Path | None) -> Citation | None:
         return parse_citation(file.read(LARGEST + 1))
 
 
-def lacking(citation: Citation | None) -> Iterator[str]:
+def citation_warnings(citation: Citation | None) -> Iterator[str]:
     if not citation:
         yield f"The artifact has no src/{NAME}, so the zip names no authors or licence. Give one with --citation."
     elif not citation.licences:
@@ -76,8 +76,8 @@ def lacking(citation: Citation | None) -> Iterator[str]:
         yield f"The metadata takes one licence, {citation.licences[0]}. Add {', '.join(others)} when you upload."
 
 
-def kinds(folder: Path, state: State) -> dict[str, str]:
-    """From the log's listings, since a copy may have lost its modes and its empty folders."""
+def member_kinds(folder: Path, state: State) -> dict[str, str]:
+    """The kind of each path in the zip. It comes from the log, since a copy may have lost modes and empty folders."""
     sealed = sealed_files(state) | dict.fromkeys((LOG, ATTESTATION), "")
     known = {home + path: entry.kind for home, ref in parts(state) for path, entry in listed(folder, ref).items()}
     found = {path: known.get(path, "program" if path.endswith(".sh") else "file") for path in sealed}
@@ -88,7 +88,7 @@ def kinds(folder: Path, state: State) -> dict[str, str]:
 
 
 def write(file: IO[bytes], folder: Path, state: State, top: str, metadata: dict[str, object] | None) -> None:
-    """Nothing is compressed, because the bytes of that differ between versions of zlib."""
+    """Writes the zip, uncompressed, because compressed bytes differ between versions of zlib."""
 
     def member(name: str, kind: str) -> Member:
         info = Member(name + "/" * (kind == "folder"))
@@ -98,7 +98,7 @@ def write(file: IO[bytes], folder: Path, state: State, top: str, metadata: dict[
     with zipfile.ZipFile(file, "w") as bundle:
         if metadata:
             bundle.writestr(member(METADATA, "file"), json.dumps(metadata, indent=2, ensure_ascii=False) + "\n")
-        for path, kind in kinds(folder, state).items():
+        for path, kind in member_kinds(folder, state).items():
             info = member(f"{top}/{path}", kind)
             if not stat.S_ISREG(MODES[kind]):
                 bundle.writestr(info, os.fsencode(os.readlink(folder / path)) if kind == "link" else b"")

@@ -24,7 +24,7 @@ REFERENCE = re.compile(r"(blob|tree):[0-9a-f]{64}")
 
 
 def references(value: object) -> Iterator[str]:
-    """Found by their form, so that an event of an unknown type keeps its blobs too."""
+    """Every blob and tree that a value names. They are found by their form, so an unknown event keeps its own."""
     if isinstance(value, str) and REFERENCE.fullmatch(value):
         yield value
     elif isinstance(value, dict | list):
@@ -33,6 +33,7 @@ def references(value: object) -> Iterator[str]:
 
 
 def needed(links: list[Link], blobs: Blobs) -> list[str]:
+    """The digests of all blobs that these events need."""
     refs = {ref for link in links for ref in references(link.event.data)}
     inside = {entry.blob for ref in refs if ref.startswith("tree:") for entry in Tree.load(blobs, ref).entries.values()}
     return sorted({digest_of(ref) for ref in refs | inside})
@@ -59,7 +60,7 @@ def export_run(journal: Journal, run: str, file: Path) -> None:
 
 
 def import_run(journal: Journal, file: Path) -> str:
-    """No event is stored until the whole file has been checked. Importing twice, or a longer export, is safe."""
+    """Adds an exported run to the store, once the whole file is checked. Importing again, or a longer one, is safe."""
     store = journal.store
     try:
         with zipfile.ZipFile(file) as bundle:
@@ -82,7 +83,7 @@ def import_run(journal: Journal, file: Path) -> str:
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError, Corrupt) as error:
         cause = str(error).split(". ")[0]
         raise BadInput(f"{file} is not a whole export ({cause}). Make it again with `relay export`.") from None
-    clash = BadInput(f"This store has another history of run {run}, which stays. Import into another store.")
+    clash = BadInput(f"This store has another history of run {run}, which was kept. Import into another store.")
     have = store.read(run)
     if any(mine != link.raw for mine, link in zip(have, links, strict=False)):
         raise clash

@@ -1,4 +1,4 @@
-"""A new run that goes on from an earlier moment of another, and reuses all that was done by then."""
+"""`relay fork`: a new run that continues from an earlier event of another, and reuses all that was done by then."""
 
 from contextlib import suppress
 
@@ -13,19 +13,21 @@ from relay.state import State
 
 
 def fork(journal: Journal, parent: State, run: str, options: Options) -> None:
-    """The parent's events are chained anew under the new id, so that the fork's log stands alone."""
+    """Copies the parent's events into a new hash chain under the id `run`, so that the fork's log stands alone."""
     if parent.status not in ("running", "waiting") or parent.seal:
         raise BadInput(f"At event {parent.seq}, run {parent.run} had nothing left to do. Give --at an earlier event.")
     old, links = parent.request.options, journal.links(parent.run)[: parent.seq]
     if options.as_of != old.as_of and parent.environment:
         raise BadInput(
-            f"By event {parent.seq} the environment was built. To change --as-of, fork before the builder's turn."
+            f"By event {parent.seq} the environment was built. To change --as-of, give --at an event "
+            f"before the builder's turn; `relay log {parent.run}` lists them."
         )
     if options.repeats != old.repeats and (
         any(parent.scored().values()) or any(each.handoff.step == "score" for each in parent.open.values())
     ):
         raise BadInput(
-            f"By event {parent.seq} the repetitions were fixed. To change --repeats, fork before the scored runs."
+            f"By event {parent.seq} the number of scored executions was fixed. To change --repeats, give --at an "
+            f"event before the scored executions; `relay log {parent.run}` lists them."
         )
     # A family shares its first event's id, which is how its attempts are counted.
     attempts = sum(first_id(journal, other) == links[0].event.id for other in journal.store.runs())

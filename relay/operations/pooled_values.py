@@ -1,4 +1,4 @@
-"""The observations of an artifact and of its reproductions, judged together."""
+"""Judges the values of an artifact and of all its reproductions together."""
 
 import statistics
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from relay.state import State
 
 
 def family(state: State) -> str:
-    """The sealed head that a run has, or that it reproduces."""
+    """The hash that names an artifact's log: the run's own, or that of the artifact that it reproduces."""
     return state.request.original.head if state.request.original else state.sealed_head
 
 
@@ -29,7 +29,7 @@ def relatives(journal: Journal, state: State) -> Iterator[State]:
 
 
 def pooled(state: State, others: Iterable[State]) -> list[Pooled]:
-    """Every audited observation of one artifact. None can be left out, so pooling cannot pick."""
+    """For each task, the values of every run of one artifact, with a verdict. None can be left out."""
     reports = [report(each) for each in others if family(each) and family(each) == family(state)]
     found = []
     for name in state.tasks:

@@ -1,4 +1,4 @@
-"""A NATS server, a process for each bot, and the viewer, kept up on one machine."""
+"""`relay up`: keeps a NATS server, a process for each bot, and the viewer running on one machine."""
 
 import ctypes
 import json
@@ -47,6 +47,7 @@ class Service:
 
 
 def ending_with_us() -> Callable[[], object] | None:
+    """What a child calls on Linux, so that it is stopped when this process dies."""
     if sys.platform != "linux":
         return None
     prctl = ctypes.CDLL(None).prctl
@@ -80,7 +81,7 @@ def is_listening(port: int) -> bool:
 
 
 def own_server(settings: Settings, port: int) -> tuple[str, list[str]]:
-    """Its address and its command. It has a password, since builds can reach loopback."""
+    """The NATS server's address, and the command that starts it. It has a password, since builds reach loopback."""
     folder = settings.home / "nats"
     if not (password := folder / "password").exists():
         password.write_text(secrets.token_hex(24))
@@ -93,7 +94,8 @@ def own_server(settings: Settings, port: int) -> tuple[str, list[str]]:
     version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout.strip()
     storage = {"store_dir": str(folder)} | ({"sync_interval": "always"} if syncs_always(version) else {})
     if not syncs_always(version):
-        print(f"{version} syncs every two minutes, so a power cut can lose events. 2.10 does not.", file=sys.stderr)
+        risk = "syncs to disk only every two minutes, so a power cut can lose events"
+        print(f"{version} {risk}. Install 2.10 or later to avoid that.", file=sys.stderr)
     config = {"listen": f"127.0.0.1:{port}", "jetstream": storage, "log_file": str(folder / "server.log")}
     config["authorization"] = {"user": "relay", "password": password.read_text()}
     (folder / "server.conf").write_text(json.dumps(config, indent=1, ensure_ascii=False) + "\n")
@@ -101,7 +103,7 @@ def own_server(settings: Settings, port: int) -> tuple[str, list[str]]:
 
 
 def up(settings: Settings, port: int, nats_port: int, jobs: int) -> None:
-    """Until interrupted. With RELAY_NATS_URL set to another server, that one is used."""
+    """Runs the services until interrupted. With RELAY_NATS_URL set to another server, that one is used."""
     (settings.home / "nats").mkdir(0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:

@@ -1,4 +1,4 @@
-"""Freeing space, backing up and restoring. None of it ever removes what an event names."""
+"""`relay gc`, `relay backup` and `relay restore`. None of them ever removes what an event names."""
 
 import json
 import zipfile
@@ -46,12 +46,13 @@ def collect(client: Client, keep_days: float, dry_run: bool) -> list[Freed]:
 
 
 def unreferenced(client: Client, age: float, dry_run: bool = False) -> int:
+    """Removes the blobs of that age that no event names, and returns their bytes."""
     blobs, keep = client.store.blobs, set[str]()
     for run in client.store.runs():
         links = client.journal.links(run)
         keep.update(needed(links, blobs), marks(blobs, run), (link.digest for link in links))  # a large event is a blob
     if not keep and not client.settings.nats_url and any(blobs.folder.glob("*")):
-        raise Corrupt("The log is empty, yet there are blobs: it may have been lost. They were left alone.")
+        raise Corrupt("The store has files but no runs, so its event log may have been lost. They were left alone.")
     return blobs.prune(keep, age, dry_run)
 
 
@@ -81,7 +82,7 @@ def head_in(file: Path) -> str | None:
         with zipfile.ZipFile(file) as bundle:
             return str(json.loads(bundle.read("run.json"))["head"])
     except (zipfile.BadZipFile, LookupError, TypeError, ValueError):
-        raise Corrupt(f"{file} is no export. Move it away.") from None
+        raise Corrupt(f"{file} is not an exported run. Move it out of the backup's folder.") from None
 
 
 def restore(client: Client, folder: Path) -> Iterator[tuple[str, str | None]]:

@@ -1,4 +1,4 @@
-"""A log may ask for no sandbox, but only this machine's user can grant that, by a note that stays on this machine.
+"""Records this user's consent to `--sandbox none`. A log may ask for no sandbox, but only a local note grants it.
 
 A note holds for one run in one store, and lapses when an import adds to the run: those events may be a stranger's.
 """
@@ -18,12 +18,12 @@ def note(settings: Settings, run: str, arrived: int) -> Path:
 
 
 def give_consent(settings: Settings, run: str, arrived: int) -> None:
-    """For the run as it is after being copied in `arrived` times."""
+    """Allows the run to go without a sandbox, as it is after being copied in `arrived` times."""
     (file := note(settings, run, arrived)).parent.mkdir(parents=True, exist_ok=True)
     file.touch()
 
 
 def sandbox_kind(state: State, blobs: Blobs, settings: Settings) -> SandboxKind:
-    """What the run gets on this machine."""
+    """The sandbox that the run gets on this machine."""
     asked = state.request.options.sandbox
     return "auto" if asked == "none" and not note(settings, state.run, arrivals(blobs, state.run)).exists() else asked

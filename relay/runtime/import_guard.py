@@ -1,7 +1,7 @@
-"""Half a log looks like work to do, and a turn taken on it would fork its history for good.
+"""Keeps workers off a run while it is being imported or forked. A turn taken on half a log would split it for good.
 
-So the start and the end of each copying-in are marked, by blobs whose names anyone can work out. A crash leaves the
-first without the second, until the same import is made again.
+The start and the end of each copy are marked by blobs whose names anyone can work out. A crash leaves the first without
+the second, until the same import is made again.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def marks(blobs: Blobs, run: str) -> list[str]:
 
 
 def arrivals(blobs: Blobs, run: str) -> int:
-    """How often a copying-in has begun."""
+    """How many times an import or a fork has begun to copy the run in."""
     return (len(marks(blobs, run)) + 1) // 2
 
 

@@ -1,4 +1,4 @@
-"""The bot runtime: take a baton, claim the turn, keep it alive, record one outcome."""
+"""The worker, which runs bots: it hears of a turn, claims it, keeps the claim alive, and records one outcome."""
 
 import logging
 import socket
@@ -153,7 +153,7 @@ class Worker:
             self.settled[run] = state.seq if self.run else length
         elif is_arriving(self.store.blobs, run):
             if self.run:
-                raise Corrupt(f"Only part of run {run} was copied in. Import it, or fork its parent, again.")
+                raise Corrupt(f"Only part of run {run} was copied in. Repeat its `relay import` or `relay fork`.")
         else:
             for key, turn in ours.items():
                 if not (turn.claim and self.store.is_held(turn.claim, patient=False)):
@@ -268,7 +268,7 @@ def damage_met(last: bytes) -> str | None:
 
 
 def ended_long_ago(last: bytes) -> bool:
-    """Spares a new worker the folding of all history. A recent end is not trusted: a change may have been waiting."""
+    """Whether the run ended over a day ago, so a new worker can skip it. A recent one may have a change waiting."""
     with suppress(ValueError, TypeError):
         event = ev.Event.model_validate_json(last)
         return event.type in (ev.Signed.type, ev.RunCancelled.type) and datetime.now(UTC) - event.time > LONG_AGO

@@ -13,7 +13,7 @@ class Conflict(Exception):
 
 
 class Baton(NamedTuple):
-    """A call to look at a handoff. The log decides what is to be done, so a spare baton is harmless."""
+    """A message that wakes a worker to look at a handoff. The log decides what is done, so a spare one is harmless."""
 
     run: str
     handoff: str

@@ -108,7 +108,7 @@ class Connection:
             await self.client.subscribe(subject, cb=listener)
 
     async def insist(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """For what is safe to repeat. It fails only if the server refuses, or is away for too long."""
+        """Repeats an attempt that is safe to repeat, until the server answers, refuses, or has been away too long."""
         began, warned, self.trouble = time.monotonic(), False, None if self.client.is_connected else self.trouble
         while True:
             try:
@@ -232,7 +232,7 @@ class Connection:
         return Unavailable(f"NATS at {self.address} cannot be used ({cause}). {advice}")
 
     def send(self, work: Coroutine[Any, Any, T], ended: "SimpleQueue[asyncio.Task[T]] | None" = None) -> None:
-        """Without waiting, so alone it is for messages whose loss costs only a delay. They leave in the order given."""
+        """Starts the work without waiting, in the order given. With no `ended`, its loss must cost only a delay."""
         if self.closed:
             work.close()
             return

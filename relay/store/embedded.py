@@ -69,9 +69,8 @@ class EmbeddedStore:
         try:
             with self.using(self.writing):
                 if mine.stored is None:
-                    batch = [each for each in self.writes.copy() if each.stored is None and each is not mine][
-                        :BATCH
-                    ] + [mine]
+                    others = [each for each in self.writes.copy() if each.stored is None and each is not mine]
+                    batch = [*others[:BATCH], mine]
                     with self.writer:
                         self.writer.execute("BEGIN IMMEDIATE")
                         results = self.insert(batch)
@@ -99,10 +98,8 @@ class EmbeddedStore:
 
     def read(self, run: str, after: int = 0, limit: int | None = None) -> list[bytes]:
         with self.using(self.reading):
-            length, digest = self.reader.execute("SELECT seq, sha256 FROM head WHERE run = ?", (run,)).fetchone() or (
-                0,
-                "",
-            )
+            head = self.reader.execute("SELECT seq, sha256 FROM head WHERE run = ?", (run,)).fetchone()
+            length, digest = head or (0, "")
             if length <= after:
                 return []
             last = min(length, after + (limit or length))

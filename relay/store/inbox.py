@@ -26,7 +26,7 @@ class Inbox:
             return any(role in roles for roles in self.takers.values())
 
     def get(self, roles: Collection[str], timeout: float, ask: Callable[[], None] = lambda: None) -> Baton | None:
-        """`ask` is called if there is none yet."""
+        """The next baton for one of the roles, or None after `timeout`. `ask` is called if there is none yet."""
         with self.lock:
             for index, (role, _) in enumerate(self.batons):
                 if role in roles:

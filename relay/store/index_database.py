@@ -60,7 +60,7 @@ def explained(settings: Settings) -> Iterator[None]:
             if settings.database_url
             else f"Delete {settings.index_file}"
         )
-        raise Unavailable(f"The index cannot be opened ({cause}). {advice}.") from None
+        raise Unavailable(f"The viewer's index cannot be opened ({cause}). {advice}.") from None
 
 
 def connect(settings: Settings) -> Engine:

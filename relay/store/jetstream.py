@@ -218,7 +218,7 @@ class JetStreamStore:
         first = self.call(self.connection.get(LOG, "relay.run.*", 0))
         self.first = self.first or first
         if first and first != self.first:
-            raise Corrupt("The log on NATS was made anew, so what this process knows of it is void. Start it again.")
+            raise Corrupt("The log on NATS was made anew since this process started. Start the process again.")
 
     def wait_out(self, stop: Event) -> None:
         self.connection.stop = stop

@@ -45,7 +45,7 @@ OPEN, OPENING = WeakValueDictionary[Path, Signs](), Lock()
 
 
 def signs_in(folder: Path) -> Signs:
-    """One for the whole process: these locks are the process's, and closing the file anywhere lifts them all."""
+    """The folder's one `Signs` for this process: closing the file anywhere would lift all of the process's locks."""
     with OPENING:
         if not (path := folder.resolve() / "turns").exists() or not (signs := OPEN.get(path)):
             OPEN[path] = signs = Signs(path)

@@ -1,4 +1,4 @@
-"""The three streams, and when they may be made."""
+"""The three NATS streams (log, turns and blobs), and when a missing one may be made."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +24,7 @@ def marker(settings: Settings) -> Path:
 
 
 def remember(settings: Settings) -> None:
-    """That this server has runs. The index knows that too, but only where a viewer has run."""
+    """Notes on this machine that the server has runs, so that losing them is noticed."""
     with suppress(OSError):
         marker(settings).parent.mkdir(parents=True, exist_ok=True)
         marker(settings).touch()
@@ -47,7 +47,7 @@ def ensure_streams(connection: Connection, settings: Settings, anew: bool = Fals
     used = any(each and each["state"]["messages"] for name, each in found.items() if name != TURNS)
     if set(missing) - {TURNS} and not anew and (used or is_remembered(settings)):
         raise Unavailable(
-            f"NATS at {connection.address} has lost the stream {missing[0]}: runs were kept there. Check the server's "
+            f"NATS at {connection.address} has lost the stream {missing[0]}, which held runs. Check the server's "
             "store_dir. To start with empty streams, for `relay restore`, run `relay init --anew`."
         )
     if found[LOG] and found[LOG]["state"]["messages"]:
@@ -59,7 +59,7 @@ def ensure_streams(connection: Connection, settings: Settings, anew: bool = Fals
             found[name] = connection.call(made)
         except Unavailable as error:
             raise Unavailable(
-                f"The stream {name} is missing; an administrator's `relay init` makes it. {error}"
+                f"The stream {name} is missing; ask an administrator to run `relay init`. {error}"
             ) from None
     return found
 

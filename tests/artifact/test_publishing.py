@@ -137,7 +137,7 @@ def test_a_citation_as_zenodo_takes_it(encoding):
     ("old", "new", "said"),
     [
         ("  - name", "\t- name", "line 12 is not YAML"),
-        ("0097", "0098", "is no ORCID"),
+        ("0097", "0098", "is not a valid ORCID"),
         ("2024-02-01", "01/02/2024", "YYYY-MM-DD"),
         ("license", "licence", "must be spelt"),
         ("MIT", "MIT License", "SPDX"),

@@ -183,7 +183,7 @@ def test_a_record_past_the_limit_is_refused_before_it_is_fetched(take, web):
     ("pages", "said"),
     [
         ({"/api/records/12": 410}, "withdrawn"),
-        ({"/api/records/12": b"<html>Down for maintenance"}, "not what the service's API describes"),
+        ({"/api/records/12": b"<html>Down for maintenance"}, "could not be understood"),
         ({"/api/records/12": {"id": 12, "files": []}}, "restricted"),
         ({"/api/records/12/files/run.py/content": 429}, "too many requests"),
         ({"/api/records/12/files/run.py/content": b"co"}, "checksum"),
@@ -203,7 +203,7 @@ def test_a_record_names_no_file_of_this_machine(take, web, tmp_path):
         take("10.5281/zenodo.12")
     at_zenodo(web, {"run.py": b"own"})
     web.pages["/api/records/12"]["files"][0]["links"]["self"] = f"file://{write(tmp_path, {'own': 'own'})}/own"
-    with pytest.raises(BadInput, match="not an open web address"):
+    with pytest.raises(BadInput, match="not a public http or https address"):
         take("10.5281/zenodo.12")
 
 
@@ -298,8 +298,8 @@ def test_an_archives_address_is_a_source(take, web):
     ("pasted", "said"),
     [
         ("10.1000/article", "leads to .*/article, which is not Zenodo"),
-        ("10.1000/mistyped", "no such thing"),
-        ("https://osf.io/us3r1", "no project"),
+        ("10.1000/mistyped", "it was not found"),
+        ("https://osf.io/us3r1", "not a project"),
         ("{}/file.xhtml?fileId=3", "Give the dataset's DOI"),
         ("https://arxiv.org/abs/2101.00001", "--paper"),
     ],

@@ -75,7 +75,7 @@ def test_a_file_as_people_save_it_gives_the_same_tasks(variant):
         ("metric,published,dataset\nacc,81,5%\n", "line 2 does not fit"),
         ("metric,publised\nacc,81\n", "Did you mean `published`"),
         ("metric,value\nacc,81\n", "`value` is not a key"),
-        ("id,metric\na,x\na,y\n", "line 3: the id 'a' is taken"),
+        ("id,metric\na,x\na,y\n", "line 3: the id 'a' is used twice"),
         ("metric\na\nb\nc\nd\n", "RELAY_MAX_TASKS"),
         ("[[task]]\nmetric = accuracy", "not valid TOML"),
         ('[[task]]\nid = "a"', "task 1: `metric` is missing"),

@@ -57,8 +57,8 @@ def test_the_conversation_gets_over(study, vendor, model, fault):
     ("replies", "reason", "retry"),
     [
         ([Fault("refused")], "refused to answer", False),
-        ([Fault("too long")], "is full", False),
-        (["Blah."] * 9, "did not use its tools", False),
+        ([Fault("too long")], "outgrew the context window", False),
+        (["Blah."] * 9, "without a valid tool call", False),
         ([LOOK] * 50, "had not finished after 40 calls", False),
         ([Fault("bad key")], "could not reach", True),
     ],

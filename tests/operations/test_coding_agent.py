@@ -51,7 +51,7 @@ def test_an_agent_tries_its_mend_blind_and_the_relay_measures_it(relay):
         (f"{MEND}; sleep 600", "--agent-timeout", True),
         (f"{MEND}; echo 1 > provenance/evidence/main/unscored/trial0/stdout.log", "is evidence", True),
         (f"{MEND}; printf '[task.main]\\npublished = 1' > fixes.toml", "cannot be changed", True),
-        (f"{MEND}; ln -sf ../src/run.py setup/requirements.lock", "no plain file", True),
+        (f"{MEND}; ln -sf ../src/run.py setup/requirements.lock", "not a plain file", True),
         ("no-such-agent", "status 127", False),
     ],
 )
@@ -119,7 +119,7 @@ def test_a_later_try_stops_one_that_nobody_waits_for(tmp_path):
     with mailbox.serving(tmp_path, try_out), ThreadPoolExecutor() as pool:
         first = pool.submit(mailbox.ask, tmp_path, "long", 1)
         assert begun.wait(60) and mailbox.ask(tmp_path, "short", 1) == ("short", True)
-        assert "stopped for a later one" in first.result().text
+        assert "stopped, since a later one was started" in first.result().text
     assert not mailbox.is_served(tmp_path)
 
 

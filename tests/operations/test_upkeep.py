@@ -76,7 +76,7 @@ def test_a_list_is_read_as_people_save_it(papers, text):
         ("source\nnowhere", "line 2: .*nowhere does not exist"),
         ("source,as_of\ngood,02/01/2024", "YYYY-MM-DD"),
         ("source,task\ngood,t.toml", "Did you mean `tasks`"),
-        ("source,name\ngood,a\nbad,A", "is taken"),
+        ("source,name\ngood,a\nbad,A", "is used twice"),
         ("repository\ngood", "`source` column"),
     ],
 )

@@ -41,9 +41,9 @@ def attend(client: Client, run: str, jobs: int, as_json: bool, agent: "CodingAge
     try:
         follow()
         if agent:
-            from relay.operations.agent import mend
+            from relay.operations.agent import delegate
 
-            mend(client, run, agent, follow, lambda line: print(one_line(line, 2000), file=sys.stderr), Event())
+            delegate(client, run, agent, follow, lambda line: print(one_line(line, 2000), file=sys.stderr), Event())
     except KeyboardInterrupt:
         how = "The bots go on" if client.settings.nats_url else "Stopped, and nothing is lost"
         print(f"{how}. `relay resume {run}` carries on.", file=sys.stderr)

@@ -48,7 +48,7 @@ def in_brackets(table: Table) -> str | None:
 
 
 def label_columns(table: Table, columns: list[list[str]]) -> tuple[list[int], int]:
-    """Those that say which row it is, and the first that does not."""
+    """The columns that hold a row's labels, and the first column that holds values."""
     rows, width = table.rows, len(columns)
     numeric = [
         sum(bool(value_in(row[i].split("/")[0]) or (i and brackets_in(row[i])[1])) for row in rows)
@@ -78,7 +78,7 @@ def label_columns(table: Table, columns: list[list[str]]) -> tuple[list[int], in
 
 
 def claims_in(table: Table, number: int) -> Iterator[Claim]:
-    """`number` is the table's position in the paper."""
+    """Every number of the table, with its labels. `number` is the table's position in the paper."""
     width = len(table.rows[0]) if table.rows else 0
     columns = [[row[index] for row in table.header] for index in range(width)]
     (labelled, first), said, is_model = label_columns(table, columns), in_brackets(table), is_regression(table)
@@ -129,7 +129,7 @@ def row_labels(row: list[str], index: int, columns: list[list[str]], labelled: l
 
 
 def numbers_in(cell: str, heading: str, bracketed: str, apart: bool) -> Iterator[tuple[str, list[str], str]]:
-    """Each as printed, with its column's name and its part. With `apart`, one in brackets is a value of its own."""
+    """A cell's numbers as printed, with column name and part. With `apart`, one in brackets is a value of its own."""
     parts, headings, (rest, inside) = cell.split("/"), heading.split("/"), brackets_in(cell)
     if len(parts) == len(headings) > 1:
         for at, (part, name) in enumerate(zip(parts, headings, strict=True)):

@@ -1,4 +1,4 @@
-"""The results that a paper claims for its own method, as tasks."""
+"""Picks the results that a paper claims for its own method, and makes tasks of them."""
 
 import re
 from collections import Counter
@@ -40,8 +40,8 @@ class Found(NamedTuple):
     cell: Cell
 
 
-def is_side(table: Table) -> bool:
-    """Beside the results of a paper that proposes a method."""
+def is_side_table(table: Table) -> bool:
+    """Whether it is an ablation or describes the data, and so holds none of the paper's main results."""
     described = DESCRIPTIVE.search(table.caption) and re.search(r"(?i)\b(mean|median|s\.?d|std)\b", str(table.header))
     return bool(SIDE_TABLE.search(table.caption) and not described)
 
@@ -51,7 +51,7 @@ def is_quoted(claim: Claim) -> bool:
 
 
 def own_claims(paper: Paper, method: str | None, is_written: Callable[[str], bool]) -> list[tuple[Claim, str]]:
-    """Each with the label that makes it the method's. Raises `BadInput` if none is `method`'s."""
+    """The method's values, each with the label that shows so. Raises `BadInput` if none is `method`'s."""
     claims = [claim for number, table in enumerate(paper.tables) for claim in claims_in(table, number)]
     made = {
         (number, each.row, each.column)
@@ -63,12 +63,12 @@ def own_claims(paper: Paper, method: str | None, is_written: Callable[[str], boo
     written = [each for each in written if each.table.in_prose or not is_quoted(each)]
     every = [each for each in claims if not each.table.in_prose and not INPUTS.search(each.table.caption)]
     found = {each.cell: (each, "") for each in ([] if method not in (None, "all") else written)}
-    found |= {each.cell: (each, own) for each, own in (in_tables(paper, every, method) if every else ())}
+    found |= {each.cell: (each, own) for each, own in (own_in_tables(paper, every, method) if every else ())}
     return [found[each.cell] for each in claims if each.cell in found]
 
 
-def in_tables(paper: Paper, every: list[Claim], method: str | None) -> list[tuple[Claim, str]]:
-    results = [each for each in every if not is_side(each.table)] or every
+def own_in_tables(paper: Paper, every: list[Claim], method: str | None) -> list[tuple[Claim, str]]:
+    results = [each for each in every if not is_side_table(each.table)] or every
     main = [each for each in results if not each.table.in_appendix] or results
     if method == "all":
         return [(each, "") for each in main]
@@ -98,14 +98,10 @@ def in_tables(paper: Paper, every: list[Claim], method: str | None) -> list[tupl
     if not found and not method:
         return [(each, "") for each in results if not is_quoted(each)]
     if not found:
-        labels = [
-            label
-            for label, _ in Counter(label for each in main for label in each.row[-1:] + each.column[-1:]).most_common(
-                12
-            )
-        ]
+        counts = Counter(label for each in main for label in each.row[-1:] + each.column[-1:])
+        labels = [label for label, _ in counts.most_common(12)]
         raise BadInput(
-            f"No row or column in {paper.name} is known as {method!r}. "
+            f"No row or column in {paper.name} is labelled {method!r}. "
             f"Give --method one of its labels ({'; '.join(labels)}), or `--method all`."
         )
     return found
@@ -120,7 +116,7 @@ def is_only_metrics(text: str) -> bool:
 
 
 def is_level(label: str, table: Table) -> bool:
-    """A setting's name, from the header, with this row's value of it."""
+    """Whether the label is a setting's name from the header with a value after it, such as `k 5`."""
     name, _, value = label.rpartition(" ")
     return bool(value_in(value)) and any(name in row for row in table.header)
 
@@ -149,7 +145,7 @@ def tasks_in(paper: Paper, method: str | None = None, limit: int = 5000) -> list
 def cells_in(
     paper: Paper, method: str | None, limit: int, is_written: Callable[[str], bool] = lambda file: False
 ) -> list[Found]:
-    """`is_written` says of a file that the paper includes whether a program writes it. All of such a file counts."""
+    """The tasks, each with its cell. All of an included file counts if `is_written` says that a program writes it."""
     found = own_claims(paper, method, is_written)
     if len(found) > limit:
         raise BadInput(f"{paper.name} has over {limit:,} values. Narrow them with --method, or raise RELAY_MAX_TASKS.")

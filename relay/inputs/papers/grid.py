@@ -47,7 +47,7 @@ def brackets_in(cell: str) -> tuple[str, list[str]]:
 
 
 def expand(rows: list[list[Cell]]) -> list[list[str]]:
-    """As in HTML, where a row leaves out the cells that one above reaches into."""
+    """The table with each spanning cell copied to all that it covers. As in HTML, a row leaves out covered cells."""
     grid: list[dict[int, str]] = [{} for _ in rows]
     for index, row in enumerate(rows):
         column = 0
@@ -62,7 +62,7 @@ def expand(rows: list[list[Cell]]) -> list[list[str]]:
 
 
 def split_header(grid: list[list[str]], marked: int) -> tuple[list[list[str]], list[list[str]]]:
-    """`marked` rows stand above the first rule. The header ends there, or else at the first row with a result."""
+    """The header and the body. The header ends after `marked` rows, at the first rule, or else at the first result."""
 
     def has_result(row: list[str]) -> bool:
         return any(value_in(cell) and not re.fullmatch(r"\d+%?|0?\.\d", cell) for cell in row[1:])

@@ -49,7 +49,7 @@ def group(text: str, at: int) -> tuple[str, int]:
 
 
 def arguments(text: str, at: int, number: int) -> tuple[list[str], int]:
-    """Optional ones are skipped."""
+    """The next `number` arguments, and where they end. Optional ones are skipped."""
     found: list[str] = []
     while True:
         while (len(found) < number or not number) and (option := re.compile(r"\[[^\]\n]{0,60}\]").match(text, at)):
@@ -61,7 +61,7 @@ def arguments(text: str, at: int, number: int) -> tuple[list[str], int]:
 
 
 def rewrite(text: str, change: Callable[[str, int], tuple[str, int] | None]) -> str:
-    """`change` gets each command's name and its end, and gives what stands for it and where that ends."""
+    """Replaces commands. `change` gets each one's name and end, and gives its replacement and where that ends."""
     parts, done = [], 0
     for command in COMMAND.finditer(text):
         if command.start() >= done and (result := change(command[1], command.end())):
@@ -71,6 +71,7 @@ def rewrite(text: str, change: Callable[[str, int], tuple[str, int] | None]) -> 
 
 
 def joined(text: str, read: Callable[[str], str], within: tuple[str, ...] = ()) -> str:
+    """The text without comments, and with the files that it includes put in."""
     text = re.sub(r"(?<!\\)((?:\\\\)*)%.*\n?", r"\1", text)
     text = re.sub(r"(?s)\\begin\{comment\}.*?\\end\{comment\}|\\iffalse\b.*?\\fi\b", "", text)
 
@@ -210,7 +211,7 @@ def tables_in(text: str) -> Iterator[Table]:
 
 
 def figures_in(body: str) -> Iterator[PrintedFigure]:
-    """Their pictures are named as the paper includes them."""
+    """The figures, with their pictures named as the paper includes them."""
     floats = re.finditer(r"(?s)\\begin\{((?:sideways|wrap|SC)?figure\*?)\}.*?\\end\{\1\}", body)
     number = 0
     for each in floats:
@@ -231,7 +232,7 @@ def body_of(text: str) -> str:
     return text.partition(r"\begin{document}")[2].partition(r"\end{document}")[0] or text
 
 
-def floated(body: str) -> str:
+def with_table_float(body: str) -> str:
     return body if re.search(r"\\begin\{\w*table", body) else rf"\begin{{table}}{body}\end{{table}}"
 
 
@@ -239,8 +240,8 @@ def read_latex(name: str, source: str, read: Callable[[str], str]) -> Paper:
     read = cache(read)
     text, tracer = with_macros(joined(source, read)), Tracer(read)
     title, body = re.search(r"\\(?:icml|aistats)?title(?![a-z])", text), body_of(text)
-    tables, tagged = list(tables_in(floated(body))), body_of(with_macros(joined(source, tracer.read)))
-    if tracer.numbers and len(again := list(tables_in(floated(tagged)))) == len(tables):
+    tables, tagged = list(tables_in(with_table_float(body))), body_of(with_macros(joined(source, tracer.read)))
+    if tracer.numbers and len(again := list(tables_in(with_table_float(tagged)))) == len(tables):
         tables = list(map(tracer.traced, tables, again))
         tables += tracer.prose_tables(tagged, tables)
     # For reading and quoting, LaTeX with its macros expanded is as good as prose, and loses nothing.

@@ -45,12 +45,12 @@ class Line(NamedTuple):
 
 
 def baseline(char: Char) -> float:
-    """Counted downwards. A character's box differs from font to font, but its origin does not."""
+    """The character's baseline, counted downwards. Its box differs from font to font, but its origin does not."""
     return float(char["top"] + char["y1"] - char["matrix"][5])
 
 
 def lines_of(chars: list[Char]) -> list[Line]:
-    """Large characters found the lines, and smaller ones join the nearest, raised or lowered."""
+    """Groups characters into lines. Large ones start a line, and raised or lowered small ones join the nearest."""
     rows: list[tuple[float, float, list[Char]]] = []
     for char in sorted((char for char in chars if char["text"].strip()), key=lambda char: -round(char["size"], 1)):
         y = baseline(char)
@@ -83,7 +83,7 @@ def line_of(y: float, chars: list[Char]) -> Line:
 
 
 def apart(piece: Piece) -> list[Piece]:
-    """In a tight table, only a space stands between two values."""
+    """Splits a piece that holds several values: in a tight table, only a space stands between them."""
     parts = list(re.finditer(r"(?<!\S)[-−+]?\d*\.\d+%?(?: ?± ?[\d.]+%?| ?\([\d.]+\))?(?!\S)", piece.text))
     if len(parts) < 2 or " ".join(part[0] for part in parts) != piece.text[parts[0].start() :]:
         return [piece]
@@ -98,7 +98,7 @@ def overlap(one: Piece, other: Piece) -> float:
 
 
 def columns_of(lines: list[Line]) -> list[Piece]:
-    """Rows of values lay them down, the fullest first. A piece that would join two columns spans them."""
+    """The table's columns, from its rows of values, fullest first. A piece that would join two columns spans them."""
     columns: list[Piece] = []
     rows = [line for line in lines if any(value_in(piece.text) for piece in line.pieces)]
     labels = [line for line in lines if line not in rows and rows and line.middle > rows[0].middle]

@@ -46,5 +46,5 @@ class Paper(Record):
 
 
 def stored_name(picture: str) -> str:
-    """The paper's own name for a file may be no safe path."""
+    """The name under which a picture is stored, since the paper's own name for it may not be a safe path."""
     return sha256(picture.encode(errors="replace"))[:16]

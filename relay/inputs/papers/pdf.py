@@ -71,6 +71,7 @@ def read_pdf(content: bytes, name: str) -> Paper:
 
 
 def unread(pages: list[str], tables: list[Table]) -> Iterator[PrintedTable]:
+    """The tables of which only the caption was found."""
     known = {each.name.partition(",")[0].lower() for each in tables}
     for number, text in enumerate(pages, 1):
         for found in re.finditer(r"(?m)^ *(?:Table|TABLE) ([A-Z]?\.?\d+|[IVX]+)[:.] +([A-Z].*)", text):
@@ -119,18 +120,17 @@ def rules_on(page: Any) -> list[Rule]:
 def tables_on(page: Any) -> Iterator[Table]:
     rules, chars = rules_on(page), [char for char in page.chars if char["text"].strip()]
     upright = [char for char in chars if char["upright"]]
-    found: list[tuple[Frame, list[Line], list[Line]]] = []
+    found: list[tuple[Frame, list[Line]]] = []
     seen: list[Rule] = []
     for rule in sorted(rules, key=lambda rule: rule.left - rule.right):
-        if rule.right - rule.left < 80 or rule in seen or any(holds(frame, rule) for frame, _, _ in found):
+        if rule.right - rule.left < 80 or rule in seen or any(holds(frame, rule) for frame, _ in found):
             continue
         alike = [each for each in rules if abs(each.left - rule.left) < NEAR and abs(each.right - rule.right) < NEAR]
         seen += alike
         lines = lines_of([char for char in upright if rule.left - NEAR <= char["x0"] <= rule.right + 1])
-        for frame, inside in frames(rule, [each.y for each in alike], lines):
-            found.append((frame, inside, lines))
+        found += frames(rule, [each.y for each in alike], lines)
     captions = list(captions_in(upright))
-    for frame, inside, _ in sorted(found, key=lambda each: (each[0].left > page.width / 2 - 20, each[0].top)):
+    for frame, inside in sorted(found, key=lambda each: (each[0].left > page.width / 2 - 20, each[0].top)):
         if caption := caption_for(frame, captions, [each[0] for each in found]):
             turned = [
                 char
@@ -154,7 +154,7 @@ def holds(frame: Frame, rule: Rule) -> bool:
 
 
 def frames(rule: Rule, heights: list[float], lines: list[Line]) -> Iterator[tuple[Frame, list[Line]]]:
-    """Rules of one width belong to one table, unless a caption or prose stands between them."""
+    """The tables between rules of one width. Those belong to one, unless a caption or prose stands between them."""
 
     def is_prose(line: Line) -> bool:
         full = len(line.pieces) == 1 and line.pieces[0].right - line.pieces[0].left > 0.85 * (rule.right - rule.left)

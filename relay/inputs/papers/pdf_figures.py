@@ -70,7 +70,7 @@ def overlap(one: Box, other: Box) -> bool:
 
 
 def frame_above(caption: Box, drawn: list[Box], ceiling: float) -> Box | None:
-    """None for a line of prose that merely begins with a figure's name."""
+    """The box around what is drawn above a caption. None for prose that merely begins with a figure's name."""
     frame = caption._replace(bottom=caption.top)
     near = (each for each in drawn if caption.bottom < (each.bottom + each.top) / 2 and each.bottom < ceiling)
     for each in sorted(near, key=lambda each: each.bottom):
@@ -81,7 +81,7 @@ def frame_above(caption: Box, drawn: list[Box], ceiling: float) -> Box | None:
 
 
 def frame_below(caption: Box, drawn: list[Box], captions: list[Box]) -> Box | None:
-    """Some journals put the caption on top."""
+    """The box around what is drawn below a caption, since some journals put the caption on top."""
     floor = max((each.top for each in captions if each.top < caption.bottom and overlap(caption, each)), default=0)
     found = frame_above(flipped(caption), list(map(flipped, drawn)), -floor)
     return found and flipped(found)._replace(top=caption.bottom - MARGIN / 2, bottom=-found.top - MARGIN)

@@ -28,7 +28,7 @@ class Picture(NamedTuple):
 
 
 def likeness(one: Picture, other: Picture) -> float:
-    """From -1 to 1. It serves to pair figures, and says nothing of whether they agree."""
+    """How alike two pictures look, from -1 to 1. It serves to pair figures, and says nothing of whether they agree."""
     with suppress(statistics.StatisticsError):
         return statistics.correlation(list(one.looks), list(other.looks))
     return 0

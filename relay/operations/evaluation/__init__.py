@@ -1,1 +1,1 @@
-"""Does an artifact help? Fresh attempts, given the raw code, the whole artifact, or all of it but one component."""
+"""`relay evaluate`: measures whether an artifact helps an agent, given the raw code, the artifact or part of it."""

@@ -1,4 +1,4 @@
-"""Who makes an attempt. Each works in a folder, and leaves its answer there."""
+"""The agents that make attempts: the baseline, a command and a model. Each leaves its answer in its folder."""
 
 import time
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Work(NamedTuple):
     cost_usd: float | None
     log: str = ""
     run: str | None = None
-    """That holds a model's calls."""
+    """The run that holds a model's calls."""
 
 
 class Agent(NamedTuple):

@@ -1,4 +1,4 @@
-"""One attempt: an agent works, and then the runner and the auditor take what it left."""
+"""One attempt: an agent works in a folder, and then a run executes and audits what it left there."""
 
 import tempfile
 import time
@@ -40,7 +40,7 @@ class Answer(Record):
 class Scored(Record):
     task: str
     outcome: Literal["success", "outside", "uncertain", "invalid", "blocked", "limited"]
-    """A success lies in the interval of the artifact's observations, and has a valid audit."""
+    """A success lies in the interval of the artifact's values, and has a valid audit."""
     value: float | None = None
     reason: str | None = None
 
@@ -105,7 +105,7 @@ def read_answer(file: Path, study: Study) -> Answer:
         if unknown := answer.task.keys() - {task.id for task in study.tasks}:
             raise ValueError(f"there is no task {min(unknown)}")
         if not all(CONDA_SPEC.fullmatch(each) for each in answer.conda):
-            raise ValueError("a conda package is a name, then perhaps a space and a version")
+            raise ValueError("a conda package must be a name with an optional version, such as `r-base 4.2.*`")
     except ValidationError as error:
         first = error.errors()[0]
         raise BadInput(f"{ANSWER} cannot be used: `{first['loc'][0]}`: {first['msg']}.") from None
@@ -115,6 +115,7 @@ def read_answer(file: Path, study: Study) -> Answer:
 
 
 def handed_in(study: Study, condition: str, folder: Path, answer: Answer) -> ev.RunStarted:
+    """The first event of a run that executes exactly what the agent left."""
     given, original = CONDITIONS[condition], study.original
     if (folder / "src").is_symlink():
         raise BadInput("src/ was replaced by a link.")
@@ -158,8 +159,9 @@ def handed_in(study: Study, condition: str, folder: Path, answer: Answer) -> ev.
 
 
 def judged(study: Study, task: Task, found: TaskReport | None) -> Scored:
+    """One task's outcome, by the attempt's audit and the interval of the artifact's values."""
     if found is None:
-        return Scored(task=task.id, outcome="blocked", reason="The run ended before its tasks were frozen.")
+        return Scored(task=task.id, outcome="blocked", reason="The run ended before its tasks were read.")
     if found.verdict == "limited" or (found.audit != "invalid" and (found.verdict == "blocked" or found.mean is None)):
         return Scored(task=task.id, outcome="limited" if found.verdict == "limited" else "blocked", reason=found.reason)
     assert found.mean is not None

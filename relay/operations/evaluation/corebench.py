@@ -56,8 +56,9 @@ def read_task(folder: Path) -> tuple[Path, list[str], list[dict[str, str]]]:
     capsules = [each for each in folder.glob("capsule*") if each.is_dir()]
     questions, prose = questions_in(decode((folder / TASK).read_bytes()[: 1 << 20]))
     if len(capsules) != 1 or not questions:
-        lack = "no question in its task.txt" if len(capsules) == 1 else f"{len(capsules)} capsule-N folders, not one"
-        raise BadInput(f"{folder} has {lack}.")
+        lacks = {0: "no capsule-N folder", 1: "no question in its task.txt"}
+        lack = lacks.get(len(capsules), f"{len(capsules)} capsule-N folders, not one")
+        raise BadInput(f"{folder} has {lack}. Give a CORE-Bench task's folder.")
     if (folder / REPORT).exists():
         raise BadInput(f"{folder / REPORT} exists, and will not be overwritten. Move it away.")
     code = capsules[0] / "code"

@@ -1,4 +1,4 @@
-"""Every attempt of an evaluation. Each result is a file, so a second call does only what is missing."""
+"""Runs every attempt of an evaluation. Each result is a file, so a second call does only what is missing."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -40,7 +40,7 @@ def evaluate(
     with Client(settings) as client:
         studies = [Study(folder.resolve(), client, options, data) for folder in artifacts]
         if len({study.original.head for study in studies}) < len(studies):
-            raise BadInput("One artifact was given twice.")
+            raise BadInput("One artifact was given twice. Give each only once.")
         for study in studies:  # what cannot be done is said before any agent starts
             client.check(study.start.options, None)
             for condition in conditions:

@@ -1,4 +1,4 @@
-"""An artifact under evaluation, and the folder that an agent gets of it."""
+"""An artifact under evaluation, and the folder that an agent is given under each condition."""
 
 import json
 import re
@@ -48,7 +48,7 @@ class Study:
         invalid = {task for task, audit in self.state.audits.items() if audit.result == "invalid"}
         self.tasks = [task for task in self.original.tasks if task.id in self.original.values.keys() - invalid]
         if not self.tasks:
-            raise BadInput(f"Every value of {folder} is invalid, so there is nothing to hold an attempt against.")
+            raise BadInput(f"Every value of {folder} is invalid, so there is nothing to compare an attempt with.")
 
     def source_in(self, folder: Path) -> Tree:
         paths = walk(folder, folder, {}, Allowance(self.settings))
@@ -56,7 +56,7 @@ class Study:
 
     @cached_property
     def raw(self) -> Tree:
-        """An artifact holds the authors' code only as the refined code and its patches."""
+        """The authors' code, rebuilt by undoing the artifact's patches."""
         refined, wanted = Tree.load(self.blobs, self.start.source.tree), self.state.request.source.tree
         if self.state.code == wanted:
             return refined
@@ -67,7 +67,7 @@ class Study:
             if (raw := self.source_in(folder)).save() != wanted:
                 raise BadInput(
                     f"The authors' code cannot be rebuilt from {self.folder}, since a patch is not plain UTF-8 text "
-                    "or it lacks files that git ignores. Leave out --give raw and no-code."
+                    "or it lacks files that git ignores. Leave `raw` and `no-code` out of --give."
                 )
         return raw
 
@@ -98,7 +98,7 @@ class Study:
         tree.add({name: render(f"{name}.j2").render(facts) for name in (BRIEF, ANSWER)}).write_to(out)
 
     def withheld(self, guide: str) -> str:
-        """Besides the parts that are about values, any number of three digits or more that is one of them, rounded."""
+        """The guide without its parts about values, or any number of three digits or more that rounds from one."""
         values = [
             figure
             for each in self.original.values.values()

@@ -40,9 +40,9 @@ class Line(Record):
             "Audit uncertain": str(self.uncertain),
             "Recoveries": "-" if self.recoveries is None else str(self.recoveries),
             "Reversals": "-" if self.reversals is None else str(self.reversals),
-            "To first scored run": "-" if self.first_scored_seconds is None else duration(self.first_scored_seconds),
+            "Time to score": "-" if self.first_scored_seconds is None else duration(self.first_scored_seconds),
             "Cost": dollars(self.cost_usd),
-            "A success": dollars(self.cost_per_success_usd) if self.successes else "-",
+            "Cost per success": dollars(self.cost_per_success_usd) if self.successes else "-",
         }
 
 

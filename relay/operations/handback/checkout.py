@@ -1,4 +1,4 @@
-"""Lays a run out for someone to mend, with a page that says all that they need."""
+"""`relay take`: writes a run's files to a folder for someone to edit, with HANDOFF.md and fixes.toml."""
 
 import json
 from pathlib import Path
@@ -36,10 +36,13 @@ def fixes(state: State, blind: bool) -> str:
 
 
 def take(journal: Journal, state: State, out: Path, blind: bool = False) -> None:
-    """A `blind` folder is for `--agent`. It lacks the guide, the reports and the log, which hold published values."""
+    """Writes the folder. A `blind` one, for `--agent`, has no guide, report or log: those hold published values."""
     if state.status in ("running", "cancelled") or state.only_measures:
-        why = {"running": "Bots are at work on it; `relay resume` waits for them", "cancelled": "It was cancelled"}
-        raise BadInput(f"Run {state.run} cannot be taken. {why.get(state.status, 'It only reproduces an artifact')}.")
+        why = {
+            "running": f"Bots are at work on it. Let them finish with `relay resume {state.run}`",
+            "cancelled": "It was cancelled",
+        }.get(state.status, "It only runs an artifact again, so its code cannot be edited")
+        raise BadInput(f"Run {state.run} cannot be taken. {why}.")
     note = json.dumps({"run": state.run, "seq": state.seq, "blind": blind})
     files = {TAKEN: note, BRIEF: brief(state, blind), FIXES: fixes(state, blind)}
     tree, extra = laid_out(journal, state, blind)
@@ -47,6 +50,7 @@ def take(journal: Journal, state: State, out: Path, blind: bool = False) -> None
 
 
 def laid_out(journal: Journal, state: State, blind: bool) -> tuple[Tree, dict[str, bytes]]:
+    """The files of a taken folder, but for HANDOFF.md and fixes.toml: those that are stored, and those that are not."""
     if blind:
         tree = assembled(state.but(guide=None, compared=None), journal.store.blobs)
         tasks = state.request.tasks_file  # it may lie in the source

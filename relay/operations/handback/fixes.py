@@ -29,19 +29,19 @@ class Fixes(Record, extra="forbid", coerce_numbers_to_str=True):
 
 
 def fixes_in(file: Path, state: State, blobs: Blobs) -> dict[str, Any]:
-    """As the fields of a change."""
+    """What the file says, as fields of a `Change`."""
     try:
         given = Fixes.model_validate(lowered(tomllib.loads(decode(file.read_bytes()) if file.is_file() else "")))
         if unknown := given.task.keys() - state.tasks.keys():
             raise ValueError(f"there is no task {min(unknown)}")
         if odd := [each for each in given.conda if not CONDA_SPEC.fullmatch(each)]:
-            raise ValueError(f"`{odd[0]}` is not a conda-forge package's name, with perhaps a space and a version")
+            raise ValueError(f"`{odd[0]}` is not a conda-forge package's name, such as `r-base` or `r-base 4.2.*`")
         if given.as_of and given.as_of > date.today():
             raise ValueError("`as_of` is in the future")
         fields = {name: checked_fields(name, lowered(each)) for name, each in given.task.items()}
     except ValidationError as error:
         first = error.errors()[0]
-        known = f"The file holds: {', '.join(Fixes.model_fields)}"
+        known = f"The keys that the file may hold are: {', '.join(Fixes.model_fields)}"
         why = known if first["type"] == "extra_forbidden" else re.sub(r"^Input", "It", first["msg"])
         raise BadInput(f"`{first['loc'][0]}` in {FIXES} cannot be used. {why}. Your edits are intact.") from None
     except ValueError as error:

@@ -40,9 +40,9 @@ def ask(folder: Path, experiment: str | None, seconds: float) -> Tried:
     request.rename(request.with_suffix(".ask"))
     while not (answer := request.with_suffix(".answer")).exists():
         if not is_served(folder):
-            raise Unavailable("The agent's time is over.")
+            raise Unavailable("The agent's time is over, so this `relay try` has no result.")
         if time.monotonic() - said > SILENCE:
-            print("The try is still running.", file=sys.stderr, flush=True)
+            print("`relay try` is still running.", file=sys.stderr, flush=True)
             said = time.monotonic()
         time.sleep(0.1)
     return Tried(*json.loads(answer.read_bytes()))
@@ -68,7 +68,7 @@ def serving(folder: Path, try_out: Callable[[str | None, float, Event], Tried]) 
         try:
             tried = tried_for(request)
         except Stopped:
-            tried = Tried("relay: This try was stopped for a later one.", False)
+            tried = Tried("relay: This `relay try` was stopped, since a later one was started.", False)
         except (RelayError, OSError, ValueError, TypeError) as error:
             tried = Tried(f"relay: {error}", False)
         request.unlink()

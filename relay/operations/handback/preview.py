@@ -1,4 +1,4 @@
-"""Shows what handing a folder back would do, on a throw-away copy of the log. Nothing is scored."""
+"""`relay try`: shows what handing a folder back would do, on a throw-away copy of the log. Nothing is scored."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,6 @@ from relay.state import State
 from relay.text import CONTROL, count, duration, one_line
 from relay.trees import Tree
 
-__all__ = ["Tried", "try_out"]
 LOGS = ("trial0/stderr.log", "trial0/stdout.log")
 TAIL, LISTED = 6000, 20
 CACHE = r"""/[^\s'"]*/scratch/\w+"""
@@ -35,8 +34,8 @@ INSIDE = re.compile(
     re.VERBOSE,
 )
 """Where a job sees the source, the launchers, the data and its output. With no sandbox, that is in the cache."""
-ADDED = ("module", "program", "library")
-"""The failures that the builder mends in a try. Its search through other dates would keep the caller waiting."""
+MISSING_SOFTWARE = ("module", "program", "library")
+"""The failures that the builder fixes during `relay try`. A search through other dates would take too long."""
 
 
 def try_out(
@@ -44,34 +43,32 @@ def try_out(
 ) -> Tried:
     """`seconds` is for each execution. With no `experiment`, all that the hand-back would run is tried."""
     if experiment and experiment not in state.experiments:
-        raise BadInput(f"The experiments that can be tried are: {', '.join(state.experiments) or 'none yet'}.")
+        known = ", ".join(state.experiments) or "none yet"
+        raise BadInput(f"There is no experiment {experiment!r}. The experiments that can be tried are: {known}.")
     try:
         change = handed_back(client.journal, state, folder, "this folder", "A try.", client.settings)
     except Unchanged:
         change = Change(kind="give", author="this folder", reason="A try.", retried=tuple(state.blocks))
-    after, blobs = rehearsed(client, state, change, experiment, seconds, stop or Event()), client.store.blobs
+    after, blobs = dry_run(client, state, change, experiment, seconds, stop or Event()), client.store.blobs
     new = {run.experiment: run for run in after.executions[len(state.executions) :]}
     stored = {name: run for name, run in after.discovered.items() if name == experiment or not experiment}
     shown = [run for name, run in (stored | new).items() if name in after.experiments]
     is_blocked = not experiment and after.blocks.keys() - after.cells.keys()
     failed = [run for run in shown if run.failure]
     endings = [ending(after, run, blobs, run.experiment in new) for run in (failed or shown)[-3:]]
-    parts = ["\n".join(outlook(after, blobs)), *endings]
+    parts = ["\n".join(task_forecasts(after, blobs)), *endings]
     text = CONTROL.sub("", "\n\n".join(filter(None, parts)))
-    return Tried(
-        with_users_paths(text, folder, after.request.data),
-        not failed and not is_blocked,
-    )
+    return Tried(with_users_paths(text, folder, after.request.data), not failed and not is_blocked)
 
 
 def with_users_paths(text: str, folder: Path, data: Data | None) -> str:
-    """What a run writes beside its copy of the source is thrown away, so those files go by their names alone."""
+    """The text with the sandbox's paths replaced by the user's. Output files are thrown away, so keep only names."""
     places = {"source": str(folder / "src"), "artifact": str(folder), "data": data.path if data else "the data folder"}
     return INSIDE.sub(lambda found: places.get(found.lastgroup or "", "" if found[0][-1] == "/" else "."), text)
 
 
-def rehearsed(client: Client, state: State, change: Change, only: str | None, seconds: float, stop: Event) -> State:
-    """The run as it would stand before its scored runs, with no model."""
+def dry_run(client: Client, state: State, change: Change, only: str | None, seconds: float, stop: Event) -> State:
+    """The run as it would stand after the change, just before its scored executions. No model is asked."""
     blobs, known = client.store.blobs, len(state.executions)
 
     def until_scoring(bot: Bot) -> Bot:
@@ -80,7 +77,8 @@ def rehearsed(client: Client, state: State, change: Change, only: str | None, se
             if handoff.step in ("score", workflow.REREAD.step, workflow.CHECK_RUNS.step) or handoff.to == "distiller":
                 return ev.TurnPassed()
             if (handoff.to, handoff.step) == ("builder", "mend"):
-                if (failure := workflow.last_failure(now, handoff.experiment)).kind not in ADDED and not failure.step:
+                failure = workflow.last_failure(now, handoff.experiment)
+                if failure.kind not in MISSING_SOFTWARE and not failure.step:
                     owners = workflow.owners_after(failure, handoff)
                     return ev.TurnPassed(result="not mended" if owners else "", experiment=handoff.experiment)
             elif only in now.experiments and workflow.is_step(handoff, workflow.TRY):
@@ -111,7 +109,7 @@ def rehearsed(client: Client, state: State, change: Change, only: str | None, se
         return copy.finish(state.run, stop, bots={role: until_scoring(bot) for role, bot in load_bots().items()})
 
 
-def outlook(state: State, blobs: Blobs) -> Iterator[str]:
+def task_forecasts(state: State, blobs: Blobs) -> Iterator[str]:
     """What would become of each task. Whether a table's cell was placed depends on published values, so is not told."""
     alike: dict[str, list[str]] = {}
     cells = {name for name in state.cells if not (state.tasks[name].pattern or state.tasks[name].key)}
@@ -138,6 +136,7 @@ def outlook(state: State, blobs: Blobs) -> Iterator[str]:
 
 
 def ending(state: State, run: Execution, blobs: Blobs, is_new: bool) -> str:
+    """The end of an execution's output, with its command and how it ended."""
     evidence, command = Tree.load(blobs, run.evidence), state.experiments[run.experiment].shown
     logs = (evidence.read(name)[-TAIL:] if name in evidence else b"" for name in LOGS)
     errors, printed = (re.sub(r".*\r", "", plain(each)) for each in logs)  # a progress bar redraws its line

@@ -1,4 +1,4 @@
-"""The small changes that a person can bring: an answer, an approval, a judgement, or another try."""
+"""Makes a `Change` of a person's answer, approval or judgement, or of a request to ask a model again."""
 
 import re
 from pathlib import Path
@@ -20,8 +20,9 @@ HOW = ("command", "pattern", "occurrence", "file", "key", "printed_as")
 
 
 def checked_fields(task: str, fields: dict[str, object]) -> dict[str, str]:
-    if frozen := [key for key in fields if key not in HOW]:
-        raise BadInput(f"`{frozen[0]}` of {task} cannot be changed. A task may be given: {', '.join(HOW)}.")
+    """A task's new fields, as text. Raises `BadInput` for one that is wrong, or that may not be given later."""
+    if fixed := [key for key in fields if key not in HOW]:
+        raise BadInput(f"`{fixed[0]}` of {task} cannot be changed. You can set only: {', '.join(HOW)}.")
     try:
         parsed, _ = parse_task({"metric": "any"} | fields, 1)
     except ValueError as error:
@@ -30,17 +31,15 @@ def checked_fields(task: str, fields: dict[str, object]) -> dict[str, str]:
 
 
 def answer(state: State, name: str | None, text: str, author: str, blobs: Blobs, local: bool = True) -> Change:
-    """`local` says that the author may name this machine's folders."""
+    """The change that answers a question. `local` says that the author may name this machine's folders."""
     open, text = state.unanswered, text.strip()
     name = name or next(iter(open), None)
     if name not in open:
         which = f"Name one of: {', '.join(open)}." if open else "It has no open question."
         raise BadInput(f"Run {state.run} does not wait for {name or 'an answer'}. {which}")
     question, tasks = open[name]
-    change, labels = (
-        Change(kind="answer", author=author, reason=text, question=name, retried=tasks),
-        list(question.choices),
-    )
+    change = Change(kind="answer", author=author, reason=text, question=name, retried=tasks)
+    labels = list(question.choices)
     if text.lower() == "skip":
         return change.model_copy(update={"retried": ()})
     if question.fills == "budget":
@@ -50,7 +49,7 @@ def answer(state: State, name: str | None, text: str, author: str, blobs: Blobs,
     if question.fills == "data":
         if not local or not text:
             raise BadInput(
-                "A data folder must be named on the bots' own machine, with `relay answer`. Or answer `skip`."
+                "Give the data folder's path with `relay answer`, on the bots' own machine. Or answer `skip`."
             )
         return change.model_copy(update={"data": pin_data(Path(text).expanduser(), blobs)})
     if not text or (text.isdecimal() and (labels or question.fills != "note")):
@@ -75,24 +74,23 @@ def approval(state: State, patch: str, author: str, reason: str) -> Change:
     known = state.approvable
     name = next((each for each in (patch, f"patch-{patch}", f"doubt-{patch}") if each in known), None)
     if name is None:
-        raise BadInput(f"Run {state.run} has no {patch}. Its patches and doubts are: {', '.join(known) or 'none'}.")
+        which = f"Name one of: {', '.join(known)}." if known else "It has nothing to approve."
+        raise BadInput(f"Run {state.run} has no {patch}. {which}")
     return Change(kind="approve", author=author, reason=reason or f"Approved {name}.", approves=(name,))
 
 
 def another_try(state: State, author: str, budget: float | None) -> Change | None:
-    """For a run that had to do without its model."""
+    """The change with which `relay resume` sets a new budget, or asks again a model that could not be reached."""
+    if state.status == "running" and budget is not None:
+        return Change(kind="resume", author=author, reason="A new budget.", budget_usd=budget)
     if state.status == "running" or not state.outages or state.request.original:
-        return (
-            None
-            if budget is None or state.status != "running"
-            else Change(kind="resume", author=author, reason="A new budget.", budget_usd=budget)
-        )
+        return None
     retried = tuple(task for task, block in state.blocks.items() if block.retry)
     return Change(kind="resume", author=author, reason="Ask the model again.", retried=retried, budget_usd=budget)
 
 
 def another_model(state: State, author: str, given: dict[str, str], budget: float | None) -> Change:
-    """Every blocked task gets another try. A `default` in `given` replaces all models, a role only its own."""
+    """The change that retries each blocked task with new models. A `default` replaces all, a role only its own."""
     if state.request.original:
         raise BadInput(f"Run {state.run} reproduces an artifact. For another model, use `relay reproduce --model`.")
     options = state.request.options
@@ -103,7 +101,10 @@ def another_model(state: State, author: str, given: dict[str, str], budget: floa
         ends = {call.conversation: call.stop for call in state.calls if (call.role, call.model) == (role, own)}
         if set(ends.values()) == {"done"} and models.get(role, models.get("default")) != own:
             if role in given:
-                raise BadInput(f"{own} has answered as this run's {role}, so it stays. For another, use `relay fork`.")
+                raise BadInput(
+                    f"{own} has answered as this run's {role}, so it cannot be replaced. "
+                    "To ask another model, use `relay fork`."
+                )
             models[role] = own
     reason = f"Ask {', '.join(dict.fromkeys(given.values()))}."
     return Change(
@@ -112,7 +113,7 @@ def another_model(state: State, author: str, given: dict[str, str], budget: floa
 
 
 def judgement(state: State, about: str, outcome: str, author: str, note: str) -> Change:
-    """`about` is a task's id, a figure's file, or a table or figure as the report names it."""
+    """The change for `relay judge`. `about` is a task's id, a figure's file, or a table's or figure's name."""
     summary, wanted = report(state), plain_name(about)
     if not (seen := OUTCOMES.get(outcome.strip().lower())):
         raise BadInput(f"Say `matches` or `differs`, and not {outcome!r}.")
@@ -121,10 +122,11 @@ def judgement(state: State, about: str, outcome: str, author: str, note: str) ->
     bases = {each.id: basis_of(each.values) for each in summary.tasks if each.id in names}
     bases |= {each.path: each.sha256 for each in summary.figures if {each.path, each.name} & names}
     if not bases and shown:
-        raise BadInput(f"No figure that was made is known to be {shown[0].name}. Name the file that you looked at.")
+        raise BadInput(f"It is not known which output file is {shown[0].name}. Name the file that you looked at.")
     if not bases:
         known = [*(each.name for each in summary.exhibits), *(each.id for each in summary.tasks)]
-        raise BadInput(f"Run {state.run} has no {about!r}. Name one such as: {'; '.join(known[:12]) or 'none yet'}.")
+        which = f"Name one such as: {'; '.join(known[:12])}." if known else "It has no table, figure or task yet."
+        raise BadInput(f"Run {state.run} has no {about!r}. {which}")
     return Change(
         kind="judge",
         author=author,

@@ -1,4 +1,4 @@
-"""Turns the edits in a taken folder into one change. The folder itself is only ever read."""
+"""`relay give`: turns the edits in a taken folder into one change. The folder itself is only ever read."""
 
 import json
 import re
@@ -26,14 +26,14 @@ from relay.verify import digests
 
 LOCK, PLAN = "setup/requirements.lock", "experiments/plan.json"
 LAUNCHER = re.compile(r"(?s)(.*?\nexperiment\(\) \{\n)(.*)(\n\}\n\nexport -f experiment\n.*)")
-DROPPINGS = re.compile(r"(^|/)(__pycache__|\.git|\.DS_Store|\.idea|\.vscode)(/|$)|~$|\.swp$")
-OURS = ("src/", "setup/", "experiments/", "provenance/", "relay.json")
+EDITORS_FILES = re.compile(r"(^|/)(__pycache__|\.git|\.DS_Store|\.idea|\.vscode)(/|$)|~$|\.swp$")
+ARTIFACT_PARTS = ("src/", "setup/", "experiments/", "provenance/", "relay.json")
 """Elsewhere, a file that an agent adds is its own note, and is left behind."""
 
 
 class Unchanged(BadInput):
     def __init__(self, folder: Path, reason: str) -> None:
-        super().__init__(f"Nothing in {folder} was changed. {BRIEF} says what may be.")
+        super().__init__(f"Nothing in {folder} was changed. {BRIEF} says what you can edit.")
         self.reason = reason
 
 
@@ -48,7 +48,7 @@ def taken_note(folder: Path) -> Taken:
         return Taken.model_validate_json((folder / TAKEN).read_bytes())
     except (OSError, ValidationError):
         raise BadInput(
-            f"{folder} was not made by `relay take`. Take the run, and edit the folder that you get."
+            f"{folder} was not made by `relay take`. Use `relay take RUN --out DIR`, and edit that folder."
         ) from None
 
 
@@ -57,13 +57,14 @@ def taken_state(journal: Journal, folder: Path) -> State:
     state, seq = journal.state(run := journal.find(taken.run)), taken.seq
     if state.revision > seq:
         raise BadInput(
-            f"Run {run} has moved on since {folder} was taken. Your edits are intact: take it anew and copy them."
+            f"Run {run} has moved on since {folder} was taken. Your edits are intact: "
+            f"use `relay take {run} --out DIR`, and copy them to the new folder."
         )
     return journal.state_at(run, seq)
 
 
 def handed_back(journal: Journal, state: State, folder: Path, author: str, reason: str, settings: Settings) -> Change:
-    """With no `reason`, it is the one in fixes.toml."""
+    """The folder's edits as a change. With no `reason`, the one in fixes.toml is used."""
     tree, extra = laid_out(journal, state, blind := taken_note(folder).blind)
     before = {path: entry.digest for path, entry in tree.entries.items() if entry.digest}
     before |= {path: sha256(content) for path, content in extra.items()}
@@ -78,14 +79,14 @@ def handed_back(journal: Journal, state: State, folder: Path, author: str, reaso
     differing = [
         path
         for path in sorted(before.keys() | now.keys())
-        if before.get(path) != now.get(path) and path not in (TAKEN, BRIEF, FIXES) and not DROPPINGS.search(path)
-        if not blind or path in before or path.startswith(OURS)
+        if before.get(path) != now.get(path) and path not in (TAKEN, BRIEF, FIXES) and not EDITORS_FILES.search(path)
+        if not blind or path in before or path.startswith(ARTIFACT_PARTS)
     ]
     if secret := next((path for path in left_out if f"src/{path}" in before), None):
         raise BadInput(f"src/{secret} cannot be handed back: {left_out[secret]}. Your edits are intact.")
     plain = (path for path in (FIXES, *differing) if not path.startswith("src/"))
     if odd := next((path for path in plain if now.get(path, "").startswith(("link:", "special"))), None):
-        raise BadInput(f"{odd} is no plain file, so the hand-back is refused. Your edits are intact.")
+        raise BadInput(f"{odd} is not a plain file, so the hand-back is refused. Your edits are intact.")
     found = fixes_in(folder / FIXES, state, journal.store.blobs)
     written = found.pop("reason")
     for path in (path for path in differing if not path.startswith("src/")):
@@ -139,7 +140,7 @@ def take_in(path: str, old: str, new: str, state: State, found: dict[str, Any]) 
 
 
 def plan_edit(old: str, new: str, state: State, found: dict[str, Any]) -> bool:
-    """Where a value is read may change; its unit, its statistic and the number of trials may not."""
+    """Adds an edit of plan.json to `found`. Only where a value is read may change, not its unit or statistic."""
     try:
         before, after = json.loads(old), json.loads(new)
         for name, plan in after.items():

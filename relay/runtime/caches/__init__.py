@@ -1,4 +1,4 @@
-"""What can be made again, and so can be freed: environments, fetched packages and working folders."""
+"""Measures and frees the cache, which holds only what can be made again: environments and fetched packages."""
 
 import json
 import shutil
@@ -35,7 +35,7 @@ def using(folder: Path) -> Iterator[None]:
 
 
 def shared_uv(cache: Path) -> Path:
-    """A copy in the cache, which a Docker engine can see even if this process is in a container of its own."""
+    """A copy of uv in the cache, where a Docker engine can see it even if this process is in a container."""
     with locked((copy := cache / "resolved" / f"uv-{version('uv')}").with_name("uv.lock")):
         if not copy.exists() or copy.stat().st_size != Path(find_uv_bin()).stat().st_size:
             Path(shutil.copy(find_uv_bin(), copy.with_name("uv.partial"))).rename(copy)
@@ -51,7 +51,7 @@ def last_used(folder: Path) -> float:
 
 
 def environments(cache: Path) -> list[Path]:
-    """The longest idle first."""
+    """The cached environments, the longest idle first."""
     found = []
     for each in cache.glob("environments/*/"):
         with suppress(FileNotFoundError):  # another process has freed it
@@ -60,7 +60,7 @@ def environments(cache: Path) -> list[Path]:
 
 
 def own_bytes(folder: Path) -> int:
-    """Without the files that are in the pool."""
+    """The folder's bytes, without the files that it shares by hard links."""
     files = (status for _, _, status in below(folder))
     return sum(each.st_blocks * 512 for each in files if each.st_nlink == 1 or stat.S_ISDIR(each.st_mode))
 
@@ -110,7 +110,7 @@ def tidy(cache: Path, age: float = 0) -> None:
 
 
 def drop(folder: Path, age: float = 0, dry_run: bool = False) -> int | None:
-    """The bytes of its image, if it has one. None if it stays: it is in use, or was used within `age` seconds."""
+    """Removes the folder, and returns the bytes of its image. None if it is in use, or was within `age` seconds."""
     with suppress(Stopped, Unavailable, FileNotFoundError):
         if time.time() - last_used(folder) >= age:
             with locked(folder.with_suffix(".used"), wait=False):
@@ -127,7 +127,7 @@ def drop(folder: Path, age: float = 0, dry_run: bool = False) -> int | None:
 
 
 def free(cache: Path, age: float, dry_run: bool) -> Iterator[tuple[str, int, bool]]:
-    """For each folder, and then for the pool: its kind, its bytes, and whether it went."""
+    """Removes what was idle for `age` seconds. Yields each part's kind, its bytes, and whether it went."""
     leaving = Counter[int]()
     for folder in [*environments(cache), *cache.glob("packages")]:
         taken, image = own_bytes(folder), drop(folder, age, dry_run)

@@ -76,10 +76,8 @@ def mirror(source: int, target: int, pool: int, trusted: bool) -> None:
 def link(name: str, source: int, target: int, pool: int, trusted: bool) -> None:
     with opened(name, source, os.O_RDONLY) as file:
         status = os.fstat(file)
-        head, time = (
-            os.read(file, min(status.st_size, CHUNK)),
-            COMPILED if name.endswith(".pyc") else status.st_mtime_ns,
-        )
+        head = os.read(file, min(status.st_size, CHUNK))
+        time = COMPILED if name.endswith(".pyc") else status.st_mtime_ns
         key = f"{status.st_size}-{zlib.crc32(head):x}-{status.st_mode:o}-{time}"
         with suppress(OSError):  # there is none yet, or it has all the links that it can have
             os.link(key, name, src_dir_fd=pool, dst_dir_fd=target, follow_symlinks=False)
@@ -111,7 +109,7 @@ def is_equal(head: bytes, file: int, other: int, size: int) -> bool:
 
 
 def pooled_bytes(cache: Path) -> int:
-    """The names tell, so no file is looked at."""
+    """The size of the pool, read from the names of its files."""
     sizes = (name.partition("-")[0] for name in (os.listdir(cache / POOL) if (cache / POOL).exists() else ()))
     return sum(-(-int(size) // BLOCK) * BLOCK for size in sizes if size.isdecimal())
 

@@ -43,8 +43,8 @@ def take(folder: Path) -> Inventory:
     return found
 
 
-def harmed(folder: Path, inventory: Inventory) -> str | None:
-    """A file that is gone or changed."""
+def first_changed(folder: Path, inventory: Inventory) -> str | None:
+    """The first file of the inventory that is gone or changed."""
     return next((name for name, known in inventory.items() if mark(f"{folder}/{name}") != known), None)
 
 
@@ -58,16 +58,16 @@ def record(home: Path) -> None:
 
 
 def damage(home: Path) -> str | None:
-    """A file that is not as `record` found it."""
+    """The first file that is not as `record` found it, if there is one."""
     try:
-        return harmed(home, json.loads((home / "inventory.json").read_bytes()))
+        return first_changed(home, json.loads((home / "inventory.json").read_bytes()))
     except (OSError, ValueError):
         return "inventory.json"
 
 
 @contextmanager
 def sound_packages(packages: Path, stop: Event) -> Iterator[None]:
-    """For one installer at a time. Damaged packages go first, since installers copy from the cache unchecked."""
+    """Locks the package cache for one installer, and removes damaged packages, which installers copy unchecked."""
     file = packages / "inventory.json"
     with locked(packages.with_suffix(".lock"), stop=stop):
         try:
@@ -75,7 +75,7 @@ def sound_packages(packages: Path, stop: Event) -> Iterator[None]:
         except ValueError:
             known = {}
             remove(packages)
-        for name in [name for name, inventory in known.items() if harmed(packages / name, inventory)]:
+        for name in [name for name, inventory in known.items() if first_changed(packages / name, inventory)]:
             remove(packages / name)
             del known[name]
         packages.mkdir(exist_ok=True)

@@ -1,1 +1,1 @@
-"""This machine: its hardware, and its locks, working folders and caches."""
+"""This machine: its hardware, its package index, and its locks, working folders and threads."""

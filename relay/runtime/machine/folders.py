@@ -1,4 +1,4 @@
-"""Measures and removes folders that a program has had its way with: of any depth, with any permissions."""
+"""Measures and removes folders that untrusted code has written to: of any depth, with any permissions."""
 
 import os
 import stat
@@ -72,7 +72,7 @@ def size(folder: Path, unlock: bool = False) -> int:
 
 
 def has_no_link(path: Path) -> bool:
-    """In any of its parts. `Path.resolve` would fail on a loop."""
+    """Whether no part of the path is a link. `Path.resolve` would fail on a loop."""
     return not any(map(os.path.islink, (path, *path.parents)))
 
 

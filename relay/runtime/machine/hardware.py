@@ -1,4 +1,4 @@
-"""What this machine has."""
+"""This machine's GPUs, processor and disks, and warnings about what will not work on it."""
 
 import csv
 import os
@@ -27,9 +27,8 @@ class Gpu(NamedTuple):
     capability: str = ""
 
     def __str__(self) -> str:
-        return f"{self.name}, {self.memory}, driver {self.driver}" + f", compute capability {self.capability}" * bool(
-            self.capability
-        )
+        capability = f", compute capability {self.capability}" if self.capability else ""
+        return f"{self.name}, {self.memory}, driver {self.driver}{capability}"
 
 
 @cache

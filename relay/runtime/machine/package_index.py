@@ -8,10 +8,10 @@ OPTIONS = ["--no-deps", "--only-binary=:all:", "--exclude-newer=2100-01-01"]
 
 
 def check_upload_times(said: str) -> None:
-    """`said` is why uv could not do that."""
+    """Raises `Unavailable` if `said`, uv's error from resolving `PACKAGE`, shows that the index has no times."""
     if "exclude-newer" in said:
         raise Unavailable(
             "The package index does not say when its files were uploaded, so no package can be chosen by date. "
             "Set PIP_INDEX_URL or UV_DEFAULT_INDEX to one that gives `upload-time` (PEP 700), as PyPI does. "
-            "A run that this stopped goes on with `relay resume`."
+            "If this stopped a run, continue it with `relay resume`."
         )

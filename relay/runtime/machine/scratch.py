@@ -1,4 +1,4 @@
-"""Working folders that are cleared away even after their process was killed."""
+"""File locks, and working folders that are cleared away even after their process was killed."""
 
 import fcntl
 import tempfile
@@ -13,7 +13,7 @@ from relay.runtime.machine.folders import remove
 
 @contextmanager
 def locked(path: Path, shared: bool = False, stop: Event | None = None, wait: bool = True) -> Iterator[None]:
-    """Raises `Stopped` if the lock is taken, and `wait` is false or `stop` gets set."""
+    """Holds a lock on the file. Raises `Stopped` if it is taken, and `wait` is false or `stop` gets set."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+") as lock:  # on NFS a shared lock needs reading, and an exclusive one writing
         while True:

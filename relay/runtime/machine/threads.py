@@ -1,4 +1,4 @@
-"""Long jobs side by side."""
+"""Runs long jobs side by side, in threads."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,7 +12,7 @@ R = TypeVar("R")
 
 
 def several(work: Callable[[T, Event], R], items: Sequence[T], at_once: int) -> list[R]:
-    """After Ctrl-C or an exception no more are begun, and the event tells the others to stop."""
+    """The result for each item. After Ctrl-C or an exception no more begin, and the event tells the rest to stop."""
     stop, pool = Event(), ThreadPoolExecutor(at_once)
 
     def guarded(item: T) -> R:

@@ -23,4 +23,4 @@ def open_sandbox(kind: SandboxKind, settings: Settings) -> Sandbox:
             return Docker(settings)
         except Unavailable as error:
             causes.append(str(error))
-    raise Unavailable(" ".join([*causes, "For code that you trust, there is `--sandbox none`."]))
+    raise Unavailable(" ".join([*causes, "If you trust the code, you can run it with `--sandbox none`."]))

@@ -119,12 +119,12 @@ def remedy() -> str:
 
 
 def check_python(start: list[str]) -> None:
-    """A cluster's module may need libraries that a job is not shown. That must not pass for a study's failure."""
+    """Raises `Unavailable` if Python fails in the sandbox, as a cluster's may, so that no study is blamed for it."""
     argv = [*start, *system([]), f"{PROGRAMS}/python3", "-ISc", "import _ssl, zlib"]
     if (trial := subprocess.run(argv, env={}, capture_output=True, text=True)).returncode:
         raise Unavailable(
             f"{INTERPRETER} does not work in the sandbox ({one_line(trial.stderr[-200:])}). "
-            "Install ReproRelay with a Python of conda's, of uv's or of the system's."
+            "Install ReproRelay with a Python from conda, from uv or from the system."
         )
 
 

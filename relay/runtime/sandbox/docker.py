@@ -49,7 +49,7 @@ def answered() -> Iterator[None]:
     except (docker.errors.DockerException, OSError) as error:
         cause = one_line(str(getattr(error, "explanation", None) or error))
         check_disk(cause)
-        advice = "Install the NVIDIA Container Toolkit" if "gpu" in cause else "Check that it runs, and DOCKER_HOST"
+        advice = "Install the NVIDIA Container Toolkit" if "gpu" in cause else "Start it, or check DOCKER_HOST"
         raise Unavailable(f"The Docker engine cannot be used ({cause}). {advice}.") from None
 
 
@@ -60,7 +60,7 @@ def connect() -> Any:
 
 @cache
 def engine(address: str | None) -> Any:
-    """A container that was made but never started has nothing to end it, so those of past crashes go here."""
+    """Connects to the engine, and removes the containers that a crash left made but never started."""
     api = connect()
     with answered():
         for each in api.containers(all=True, filters={"label": f"{LABEL}=job", "status": "created"}):
@@ -103,7 +103,7 @@ class Docker(Sandbox):
         return self.system
 
     def build(self, folder: Path, tag: str, stop: Event, say: Callable[[str], None], base: str | None = None) -> Result:
-        """The folder's Dockerfile. The engine gives a build up when its client goes."""
+        """Builds the folder's Dockerfile. The engine gives a build up when its client goes."""
         arguments = portable(downloading()) | {"BASE_IMAGE": base or self.system_image(stop, say)}
         responses, failed = [], Event()
 
@@ -172,7 +172,7 @@ class Docker(Sandbox):
 
     @contextmanager
     def container(self, image: str, job: Job, mounts: list[Mount], killed: Event) -> Iterator[str]:
-        """It waits on its standard input, which we hold, so it ends and is removed however this process ends."""
+        """A container that waits on its standard input, which we hold, so it ends however this process ends."""
         api, limits = self.api, self.limits
         cards = types.DeviceRequest(device_ids=[gpu.uuid for gpu in job.gpus], capabilities=[["gpu"]])
         config = api.create_container_config(
@@ -253,7 +253,7 @@ def exit_code(api: Any, started: dict[str, str]) -> int:
 
 
 def portable(env: dict[str, str]) -> dict[str, str]:
-    """This machine's certificate files are not in the image."""
+    """The variables without those that name this machine's certificate files, which are not in the image."""
     return {name: value for name, value in env.items() if not name.startswith("SSL_CERT")}
 
 

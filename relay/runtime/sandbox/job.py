@@ -95,7 +95,10 @@ class Running(Protocol):
 
 
 def watch(running: Running, job: Job, limits: Limits, stop: Event, say: Callable[[str], None]) -> Result:
-    """Raises `Unavailable` if the disk was full. The disk itself is asked, since a job can print anything."""
+    """Waits until the job ends or passes a limit.
+
+    Raises `Unavailable` if the disk was full. The disk itself is asked, since a job can print anything.
+    """
     began, least_room = time.monotonic(), room(job.tmp.parent)
     tail, printed, said, peak, next_look = b"", 0, 0, 0, began + 0.05
     ending: Ending | None = None
@@ -141,7 +144,7 @@ def room(folder: Path) -> int:
 
 
 def is_over_quota(folder: Path) -> bool:
-    """Only a write shows that."""
+    """Whether the user's disk quota is used up, which only a write shows."""
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
             file.write(bytes(FULL))

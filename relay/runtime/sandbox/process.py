@@ -75,7 +75,7 @@ class Sandbox:
         return env | tuning() | (downloading() if job.network else {}) | dict(job.env)
 
     def command(self, job: Job) -> list[str]:
-        """The limit on each process stops a sudden allocation. CUDA maps far more than it uses, so it is spared."""
+        """The job's command under a memory limit, which stops a sudden allocation. CUDA maps too much to have one."""
         memory = "" if job.gpus else f"-d {self.limits.memory // 1024}"
         return ["bash", "-c", f'ulimit -c 0 {memory} 2>/dev/null; exec "$@"', "job", *job.argv]
 
@@ -110,6 +110,8 @@ def watched(
 
 
 class Family:
+    """A process and all its descendants."""
+
     def __init__(self, process: "subprocess.Popen[bytes]", max_memory: int) -> None:
         assert process.stdout
         self.process, self.max_memory, self.output = process, max_memory, process.stdout.fileno()
@@ -143,7 +145,7 @@ class Family:
         return held, size(Path(f"/proc/self/fd/{self.shm}"))
 
     def usage(self) -> Usage:
-        """Forked workers share pages, so an excess of memory is measured again in the slow, exact way."""
+        """What they use now. Forked workers share pages, so an excess of memory is measured again, exactly."""
         self.look()
         shared, files = self.shared_memory()
         rough, exact, threads = shared, shared, 0

@@ -71,7 +71,7 @@ def traceparent(run: str) -> str:
 
 
 def span(name: str, attributes: Attributes, kind: str = "INTERNAL") -> AbstractContextManager[Span]:
-    """Within a turn's."""
+    """A span inside the current turn's."""
     return on.span(name, attributes, kind) if (on := exporter()) else OFF
 
 
@@ -107,11 +107,8 @@ def turn(state: State, key: str) -> AbstractContextManager[Span]:
 
 @contextmanager
 def timed_turn(on: "Exporter", state: State, key: str) -> Iterator[Span]:
-    (name, attributes), handoff, began = (
-        messaging(state, key, "process", on.system),
-        state.open[key].handoff,
-        time.monotonic(),
-    )
+    name, attributes = messaging(state, key, "process", on.system)
+    handoff, began = state.open[key].handoff, time.monotonic()
     attributes = {**attributes, "relay.role": handoff.to, "relay.step": handoff.step}
     try:
         with on.span(
@@ -123,7 +120,7 @@ def timed_turn(on: "Exporter", state: State, key: str) -> Iterator[Span]:
 
 
 def end_run(state: State) -> None:
-    """The root span, from whichever process sees the run stop. A run that is taken up again keeps its first."""
+    """Sends the root span, from whichever process sees the run stop. A run that is taken up again keeps its first."""
     if (on := exporter()) and state.began and not state.changes:
         attributes = {"relay.run": state.run, "relay.status": state.status}
         with on.span("run", attributes, "INTERNAL", own=ids(state.run), root=True, since=state.began):

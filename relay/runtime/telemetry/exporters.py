@@ -1,4 +1,4 @@
-"""The SDK's side. The providers are not the global ones, so that no library can add its prompts to them."""
+"""Sends spans and metrics with OpenTelemetry's SDK. Its providers are not global, so no library can add prompts."""
 
 import os
 from collections.abc import Callable, Iterator
