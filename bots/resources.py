@@ -5,12 +5,18 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from jinja2 import Template
+
 from relay.text.templates import templates_of
 
 
-def render(package: str, name: str, /, **values: object) -> str:
+def template(package: str, name: str) -> Template:
     """A package's template, which may include the macros of prompts and the parts of shell scripts."""
-    return templates_of(package, "bots.model_tools", "bots.execution").get_template(f"{name}.j2").render(values)
+    return templates_of(package, "bots.model_tools", "bots.execution").get_template(f"{name}.j2")
+
+
+def render(package: str, name: str, /, **values: object) -> str:
+    return template(package, name).render(values)
 
 
 @cache

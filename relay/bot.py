@@ -1,12 +1,13 @@
 """What a bot is: a function from a turn to its outcome, registered under `relay.bots` with its role as the name."""
 
+import sys
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
-from importlib.metadata import entry_points
+from functools import cache, cached_property
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from threading import Event
+from threading import Event, Lock
 
 from relay import events as ev
 from relay.blobs import Blobs
@@ -19,6 +20,9 @@ from relay.runtime.sandbox import Sandbox, open_sandbox
 from relay.settings import Settings
 from relay.state import State
 from relay.trees import Tree
+
+IMPORTING = Lock()
+"""Two threads that import the same modules in another order can deadlock."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,28 @@ def components(state: State, blobs: Blobs) -> Tree:
     return tree | Tree.load(blobs, state.guide)
 
 
+@cache
+def registered() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group="relay.bots")}
+
+
+def imported(role: str) -> Bot:
+    with IMPORTING:
+        bot: Bot = registered()[role].load()
+    return bot
+
+
+def warm_up(role: str) -> None:
+    """Imports a bot, and calls its module's `warm_up` if it has one. A fault is left for the bot's turn to meet."""
+    with suppress(Exception):
+        imported(role)
+        getattr(sys.modules[registered()[role].module], "warm_up", lambda: None)()
+
+
 def load_bots(roles: Iterable[str] = ("all",)) -> dict[str, Bot]:
-    points = {point.name: point for point in entry_points(group="relay.bots")}
+    points = registered()
     wanted = set(points) if "all" in roles else set(roles)
     if unknown := wanted - set(points):
         raise BadInput(f"No bot has the role {min(unknown)!r}. Choose from: {', '.join(sorted(points))}, all.")
     # Imported on the first turn, so that a bot which cannot be imported fails as any other would.
-    return {role: lambda turn, point=points[role]: point.load()(turn) for role in sorted(wanted)}  # type: ignore[misc]
+    return {role: lambda turn, role=role: imported(role)(turn) for role in sorted(wanted)}  # type: ignore[misc]

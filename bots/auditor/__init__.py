@@ -22,6 +22,7 @@ from relay.bot import Turn
 from relay.events import Audited
 from relay.models.conversation import NoAnswer
 from relay.records import AS_DOCUMENTED, Audit, Execution, Experiment, Lead
+from relay.text import decode
 
 SCREENS = (history, protocol, patches, doubts, formula, averages, statistic, copies, inputs, responses, coverage)
 """The cheap ones first. Once a lead is upheld, no more time is spent on probes."""
@@ -77,3 +78,7 @@ def screened(subject: Subject, leads: list[Lead]) -> list[Lead]:
             if lead.disposition == "upheld":
                 break
     return leads
+
+
+def warm_up() -> None:
+    decode(b"Its library is slow to import.")

@@ -4,7 +4,7 @@ from bots.distiller.authors_report import MOST_VALUES, Letter
 from bots.distiller.explanation_by_model import explanation
 from bots.distiller.guide import Story
 from bots.model_tools import has_model
-from bots.resources import render
+from bots.resources import render, template
 from relay.bot import Turn
 from relay.events import Distilled
 from relay.models.conversation import NoAnswer
@@ -38,3 +38,8 @@ def take_turn(turn: Turn) -> Distilled:
         outage=lack.outage if lack else None,
         result="written",
     )
+
+
+def warm_up() -> None:
+    for name in (*PAGES, LETTER):
+        template("bots.distiller", name)

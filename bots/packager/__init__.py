@@ -9,6 +9,7 @@ from bots.packager.proof import prove
 from bots.packager.repairs import repairs_patch
 from bots.resources import render, shipped
 from relay.artifact import attestation
+from relay.artifact.html.renderer import templates
 from relay.artifact.html.report_page import report_page
 from relay.artifact.ignored_files import as_shipped, fates, withheld, without
 from relay.artifact.layout import listing_path, parts
@@ -130,3 +131,8 @@ def without_source(turn: Turn, artifact: Tree) -> Tree:
             "setup/00_source.sh": render("bots.packager", "00_source.sh"),
         }
     )
+
+
+def warm_up() -> None:
+    for name in templates().list_templates():
+        templates().get_template(name)

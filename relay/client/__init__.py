@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Generator, Iterator, Mapping
-from concurrent.futures import FIRST_EXCEPTION, wait
+from concurrent.futures import wait
 from contextlib import closing, suppress
 from pathlib import Path
 from threading import Event
@@ -11,6 +11,7 @@ from time import sleep
 from relay import events as ev
 from relay.artifact.writer import check_free, holds, is_free, write_artifact
 from relay.bot import Bot, load_bots
+from relay.client.warm_up import WarmUp
 from relay.errors import BadInput, Corrupt, Stopped
 from relay.fold import Rejected
 from relay.inputs import own_tasks
@@ -175,10 +176,14 @@ class Client:
         if (state := self.journal.state(run)).status == "running":
             check_gpus(state.request.options)
         worker = Worker(self.journal, bots or load_bots(), self.settings, run)
+        warm_up = WarmUp(state, self.settings)
         with worker.threads(jobs, worker.serve) as threads:
             while (state := self.journal.state(run)).status == "running":
                 yield state
-                for ended in wait(threads, 0.1, FIRST_EXCEPTION).done:
+                warm_up.if_idle(state)
+                if worker.run_ended.wait(0.1):
+                    worker.run_ended.clear()
+                for ended in wait(threads, 0).done:
                     ended.result()
             yield state
 

@@ -61,6 +61,8 @@ class Worker:
         self.name, self.gpus = uuid.uuid4().hex[:8], hardware.gpus() if gpus is None else gpus
         self.queues = [role + GPU_QUEUE for role in bots if self.gpus and role in EXPERIMENTING] + list(bots)
         self.stop = Event()
+        self.run_ended = Event()
+        """Set when a turn has ended the one run that is served, or left it waiting."""
         self.settled: dict[str, int] = {}
         """Runs that had nothing for us, and their length then."""
         self.next_sweep = 0.0
@@ -120,6 +122,9 @@ class Worker:
                         raise
                     log.error("%s", error)
                 baton.done()
+                if self.run and (state := self.journal.folded.get(self.run)) and state.status != "running":
+                    self.run_ended.set()
+                    self.stop.wait(0.1)  # which comes at once, and a wait for more work would not notice it
             else:
                 self.sweep()
 

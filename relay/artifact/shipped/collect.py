@@ -17,15 +17,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Callable, Iterator, Mapping, NamedTuple, Sequence
 
+from . import STREAMS as STREAMS
+from . import UNTOUCHED as UNTOUCHED
 from . import numerals, patterns
 from .streaming import Output as Output
 from .streaming import chunks_of
 from .streaming import plain as plain
 from .windows import windows
 
-STREAMS = ("stdout.log", "stderr.log")
-UNTOUCHED = 946684800
-"""The time that every file of a working copy is given, so that any write shows."""
 DEEPEST, LONGEST_PATH = 60, 500
 """What a run writes beyond these is passed over, since an artifact could not hold it on every system."""
 MOST_FIELDS = 2000

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import fcntl
-import hashlib
+import importlib
 import json
 import os
 import re
@@ -17,7 +17,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from . import collect
+from . import STREAMS, UNTOUCHED
 
 NO_VALUE = 97
 """The exit status when the command succeeded but a value was not found."""
@@ -85,6 +85,8 @@ def prepared(setup: Path, env: dict[str, str]) -> Path:
     source = ARTIFACT / "src"
     if not (setup / STEPS).exists() or (ARTIFACT / DONE).exists():
         return source
+    import hashlib
+
     files = (path for folder in (source, ARTIFACT / "setup") for path in sorted(folder.rglob("*")) if path.is_file())
     stamp = repr([env["ENV_ROOT"], *((str(path), path.stat().st_size, path.stat().st_mtime) for path in files)])
     home = root("OUTPUT_ROOT", "output") / PREPARED / hashlib.sha256(stamp.encode()).hexdigest()[:12]
@@ -120,7 +122,7 @@ def working_copy(source: Path, folder: Path, cleared: list[str], emptied: list[s
         for path in (Path(parent, name) for name in names):
             if not path.is_symlink():
                 path.chmod(path.stat().st_mode | 0o200)
-                os.utime(path, (collect.UNTOUCHED, collect.UNTOUCHED))
+                os.utime(path, (UNTOUCHED, UNTOUCHED))
     for name in cleared:
         (folder / name).unlink(missing_ok=True)
     for name in emptied:
@@ -132,10 +134,10 @@ def working_copy(source: Path, folder: Path, cleared: list[str], emptied: list[s
 def run(trial: Path, env: dict[str, str]) -> int:
     """Output goes to files and is echoed from there: a pipe would stay open for as long as any stray child lived."""
     with ExitStack() as stack:
-        out, err = (stack.enter_context((trial / name).open("ab")) for name in collect.STREAMS)
+        out, err = (stack.enter_context((trial / name).open("ab")) for name in STREAMS)
         echoes = [
             (stack.enter_context((trial / name).open("rb")), stream.buffer)
-            for name, stream in zip(collect.STREAMS, (sys.stdout, sys.stderr))
+            for name, stream in zip(STREAMS, (sys.stdout, sys.stderr))
         ]
         argv = ["bash", "-e", "-o", "pipefail", "-c", "experiment"]
         process = subprocess.Popen(
@@ -144,6 +146,7 @@ def run(trial: Path, env: dict[str, str]) -> int:
         waiter = threading.Thread(target=process.wait, daemon=True)  # `wait` with a timeout notices the end late
         waiter.start()
         try:
+            importlib.import_module(".collect", __package__)  # slow, so it is done while the experiment runs
             while True:
                 waiter.join(0.1)
                 over = not waiter.is_alive()
@@ -158,6 +161,8 @@ def run(trial: Path, env: dict[str, str]) -> int:
 
 
 def measure(plan: dict[str, Any], source: Path, trials: list[Path], folder: Path) -> int:
+    from . import collect
+
     written = [collect.outputs(trial, source, plan["cleared"]) for trial in trials]
     metrics = {}
     for task, rule in plan["rules"].items():

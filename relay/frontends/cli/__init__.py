@@ -1,5 +1,6 @@
 """The `relay` command. Heavy modules are imported inside the commands, so that `--help` is quick."""
 
+import atexit
 import gc
 import os
 import signal
@@ -23,6 +24,7 @@ def application() -> "Typer":
 
 def main() -> None:
     gc.set_threshold(20_000)  # imports and folds make many objects, and hardly any garbage
+    atexit.register(gc.freeze)  # or Python's exit would search them all
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         application()()

@@ -91,8 +91,9 @@ class Bubblewrap(Sandbox):
 def system(more: list[str]) -> list[str]:
     """The options that show a job the system, and those paths too."""
     argv = ["--symlink", str(INTERPRETER), f"{PROGRAMS}/python3"]
+    inside = tuple(f"{each}/" for each in SYSTEM)
     for path in dict.fromkeys([*SYSTEM, *more]):
-        if not any(Path(path).is_relative_to(other) for other in SYSTEM if other != path):
+        if not path.startswith(inside):
             argv += ["--ro-bind-try", path, path]
     return argv
 
