@@ -1,10 +1,10 @@
-"""What a checker would tell the authors, drawn from the state."""
+"""The sentences of `report_for_authors.md`: the outcome, and the changes that a checker would ask for."""
 
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
 
-from bots.distiller.guide import Story
+from bots.distiller.guide import Guide
 from bots.repository.code import Code
 from bots.repository.readmes import readmes
 from relay.bot import Turn
@@ -13,15 +13,15 @@ from relay.report.exhibits import STANDING
 from relay.text import count
 
 OUR_OWN = re.compile(r"^Not installed|later R\.$|conda-forge|cannot be reached|^The README does not|^The set-up step")
-"""Departures from the authors' packages that are no fault of theirs."""
+"""Matches the builder's reasons for changing the authors' packages that are no fault of theirs."""
 MOST_VALUES = 40
-"""That are listed one by one."""
+"""How many differing values are listed one by one."""
 
 
-class Letter:
-    def __init__(self, turn: Turn, story: Story) -> None:
-        self.story, self.state, self.report = story, story.state, story.report
-        self.code = Code(turn.tree(story.source.tree))
+class AuthorsReport:
+    def __init__(self, turn: Turn, guide: Guide) -> None:
+        self.guide, self.state, self.report = guide, guide.state, guide.report
+        self.code = Code(turn.tree(guide.source.tree))
         self.tasks = [task for task in self.report.tasks if task.published_text]
         self.differing = [task for task in self.tasks if task.values and STANDING[task.verdict] != "agrees"]
         self.near = [task for task in self.tasks if task.verdict == "reproduced" and task.digits_match is False]
@@ -46,24 +46,26 @@ class Letter:
             yield f"Nobody has yet compared {count(unseen, 'figure')} with the paper."
 
     def place(self, task: TaskReport) -> str:
+        """Where the paper has the value."""
         own = self.state.tasks[task.id]
         cell = self.state.cells.get(task.id)
         part = f" ({cell.part})" if cell and cell.part and cell.part[0] != "#" else ""
         return f"{own.where}{part}" if cell else ", ".join(filter(None, [own.where, own.metric, own.dataset]))
 
     def row(self, task: TaskReport) -> tuple[str, ...]:
-        doubts = [f"{lead.place}: {lead.detail}" for lead in task.findings if lead.disposition != "refuted"]
-        remark = "It differs." if task.verdict == "mismatch" else " ".join(doubts[:1]) or task.reason or ""
+        leads = [f"{lead.place}: {lead.detail}" for lead in task.findings if lead.disposition != "refuted"]
+        remark = "It differs." if task.verdict == "mismatch" else " ".join(leads[:1]) or task.reason or ""
         return self.place(task), task.published_text or "", measured(task), remark
 
     def by_table(self, verdict: str, besides: Container[str | None] = ()) -> Counter[str]:
+        """How many values of each table have this verdict, without those that a person judged to match."""
         found = (task for task in self.tasks if task.verdict == verdict and task.experiment not in besides)
         return Counter(self.table_of(task) for task in found if not (task.judged and task.judged.outcome == "matches"))
 
     def table_of(self, task: TaskReport) -> str:
         return re.split("[:,]", self.place(task))[0]
 
-    def by_hand(self) -> Iterator[str]:
+    def judged_by_hand(self) -> Iterator[str]:
         groups: dict[tuple[str, str], list[TaskReport]] = {}
         for task in (each for each in self.tasks if each.judged):
             groups.setdefault((self.table_of(task), str(task.judged)), []).append(task)
@@ -83,18 +85,18 @@ class Letter:
                 yield f"Make `{program.command}` run, or say what it needs. It stopped with: {program.reason}"
             elif "licensed" in (program.reason or "") or "needs a value" in (program.reason or ""):
                 yield f"Say in the README what `{program.command}` needs. {program.reason}"
-        told = {each.experiment for each in self.report.programs if each.status != "ran"}
+        reported = {each.experiment for each in self.report.programs if each.status != "ran"}
         for run in {run.experiment: run for run in self.state.executions}.values():
-            if run.failure and run.experiment not in told and run.experiment in self.state.experiments:
-                told.add(run.experiment)
+            if run.failure and run.experiment not in reported and run.experiment in self.state.experiments:
+                reported.add(run.experiment)
                 command = self.state.experiments[run.experiment].shown
                 yield f"Make `{command}` run, or say what it needs. It stopped with: {run.failure.message}"
-        perhaps = " They may be from a program that did not run." * bool(told)
-        for name, number in self.by_table("blocked", besides=told - {None}).items():
-            yield f"Say where the code gives {name}. We could not tell that for {number} of its values.{perhaps}"
+        perhaps = " The cause may be a program that did not run." * bool(reported)
+        for name, number in self.by_table("blocked", besides=reported - {None}).items():
+            yield f"Say where the code gives {name}. We could not tell that for {count(number, 'value')}.{perhaps}"
         for repair in {each.reason: each for each in self.state.repairs if each.kind != "convenience"}.values():
             how = "We edited the code, as change_log.md shows" if repair.diff else "We worked around it"
-            yield f"Mend what stopped the code with: {repair.symptom.rstrip('.')}. {how}. {repair.reason}"
+            yield f"Fix what stopped the code: {repair.symptom.rstrip('.')}. {how}. {repair.reason}"
         departures = self.state.environment.recipe.departures if self.state.environment else ()
         if theirs := [each for each in departures if not OUR_OWN.search(each)]:
             more = f" change_log.md has {count(len(theirs) - 2, 'more change')}." * (len(theirs) > 2)
@@ -109,15 +111,15 @@ class Letter:
         elif any(each.found_in == "the repository's files" for each in self.state.programs):
             yield "List in the README the programs to run, in order, each with the tables and figures that it makes."
         if environment and any(
-            each.type == "environment" and each.sensitivity == "medium" for each in self.story.ambiguities
+            each.type == "environment" and each.sensitivity == "medium" for each in self.guide.ambiguities
         ):
-            yield "Record the version of every package. setup/ lists ours."
+            yield "Record the version of every package. The folder setup/ lists those that we used."
         if environment and environment.downloads:
             yield "Deposit the files that the code downloads, since addresses stop working."
-        if any(task.spread_known for task in self.tasks) and not any(each.own_seeds for each in self.story.runnable):
-            yield "Fix the random seed. The values changed from one run to the next."
+        if any(task.spread_known for task in self.tasks) and not any(each.own_seeds for each in self.guide.runnable):
+            yield "Fix the random seed. The values changed from one execution to the next."
         if self.near:
-            yield f"Look over the {count(len(self.near), 'value')} that came close to the paper but had other digits."
+            yield f"Check {count(len(self.near), 'value')} that came close to the paper's, but not to every digit."
         if any(each.name.startswith("shown figure") for each in self.report.figures):
             yield "Save each figure to a file with its number in the paper as its name. Some are only shown on screen."
         for program in (each for each in self.report.programs if each.status == "limited"):

@@ -1,4 +1,4 @@
-"""A model explains the run in a few paragraphs. It may only use figures and commands that the log's own account has."""
+"""Has a model explain the run in a few paragraphs. It may only use figures and commands that the guide has already."""
 
 import re
 from typing import Annotated
@@ -14,7 +14,7 @@ VERDICTS = ("reproduced", "mismatch", "inconclusive", "invalid")
 
 
 def explanation(turn: Turn, account: str, verdicts: set[str | None]) -> list[str]:
-    """Raises `NoAnswer`."""
+    """The model's paragraphs on `account`, which is the guide without them. Raises `NoAnswer`."""
     plain = account.replace("\\", "")
 
     def explain(paragraphs: Annotated[list[str], Field(min_length=1, max_length=4)]) -> Done[list[str]]:

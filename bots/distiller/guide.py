@@ -1,4 +1,4 @@
-"""The facts that the guide tells, drawn from the state."""
+"""Gathers from a run's state what the templates of the guide and the change record show."""
 
 import statistics
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bots.execution.preamble import preamble
 from bots.repository.code import PROGRAMS
+from relay.artifact.descriptions import SUSPICIONS
 from relay.artifact.ignored_files import fates
 from relay.artifact.patches import changed_paths
 from relay.bot import Turn
@@ -22,13 +23,15 @@ class Pitfall(NamedTuple):
     output: str = ""
 
 
-class Story:
+class Guide:
+    suspicions = SUSPICIONS
+
     def __init__(self, turn: Turn) -> None:
         self.state = state = turn.state
         self.source, self.options, self.environment = state.request.source, state.request.options, state.environment
         self.report, self.scored = report(state.as_finished()), state.scored()
         self.rows = [cells(task) for task in self.report.tasks]
-        self.last = state.executions[-1] if state.executions else None
+        self.last_execution = state.executions[-1] if state.executions else None
         self.peak_memory = max((run.peak_memory for run in state.executions), default=0)
         self.runnable = state.runnable()
         self.total_seconds = sum(self.seconds(each) or 0 for each in self.runnable)
@@ -59,9 +62,11 @@ class Story:
         return len(values) > 1 and all(each == values[0] for each in values)
 
     def where(self, rule: Rule) -> str:
+        """Where in the output a value is read, in words."""
         file = f"`{rule.file}`" if rule.file else "`stdout.log` or `stderr.log`"
         number = rule.occurrence or 0
-        counted = f"counting from the {'end' if number < 0 else 'start'}, number {abs(number)} of each"
+        ordinal = "th" if abs(number) % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(abs(number) % 10, "th")
+        counted = f"the {abs(number)}{ordinal}{'-last' * (number < 0)}"
         which = {0: "the", -1: "the last", 1: "the first"}.get(number, counted)
         if rule.folds:
             which = f"the {rule.statistic} of every"
@@ -73,6 +78,7 @@ class Story:
         return f"{which} match of `{rule.pattern}` in {file}" + (f", after `{rule.after}`" if rule.after else "")
 
     def evidence(self, task: str, experiment: str) -> str | None:
+        """The task's first scored value as it was printed, and where."""
         for run in self.scored[experiment]:
             if found := run.observations.get(task):
                 scale = "" if found.scale == 1 else f", times {found.scale:g}"
@@ -92,14 +98,17 @@ class Story:
                     type="environment",
                     location=location,
                     gap="The authors do not fix every package's version.",
-                    resolution=f"Defaults change between releases, so it is {self.environment.software}.",
+                    resolution=f"Defaults change between releases, so this uses {self.environment.software}.",
                     sensitivity="medium",
                     tasks=tasks,
                 )
             for name, own in self.environment.own.items():
-                gap, why = f"{name} does not run in the environment of the others.", own.recipe.departures[-1:]
+                gap, why = (
+                    f"{name} does not run in the environment of the other experiments.",
+                    own.recipe.departures[-1:],
+                )
                 served = self.state.experiments[name].tasks if name in self.state.experiments else ()
-                resolution = " ".join([f"It has {own.software}.", *why])
+                resolution = " ".join([f"It has its own: {own.software}.", *why])
                 yield Ambiguity(type="environment", location=location, gap=gap, resolution=resolution, tasks=served)
             for departure in recipe.departures:
                 gap = "The packages that the code asks for could not be used as they stand."
@@ -113,11 +122,11 @@ class Story:
                 )
         for task in self.report.tasks:
             for assumed in task.assumed:
-                gap = "The task leaves this unsaid."
+                gap = "The task does not say exactly which number is meant."
                 yield Ambiguity(type="reading", location="the output", gap=gap, resolution=assumed, tasks=(task.id,))
         for experiment in self.runnable:
             if experiment.seeded:
-                also = " The authors' own is scored too." * bool(experiment.own_seeds and experiment.trials == 1)
+                also = " The authors' seed is scored too." * bool(experiment.own_seeds and experiment.trials == 1)
                 yield Ambiguity(
                     type="seed",
                     location=experiment.launcher,
@@ -128,7 +137,7 @@ class Story:
                 )
 
     def find_pitfalls(self) -> Iterator[Pitfall]:
-        mended = {repair.symptom for repair in self.state.repairs}
+        repaired = {repair.symptom for repair in self.state.repairs}
         for repair in self.state.repairs:
             yield Pitfall(
                 repair.symptom,
@@ -137,18 +146,18 @@ class Story:
             )
         last = {run.experiment: run for run in self.state.executions}
         for run in self.state.executions:
-            if not run.failure or (run.failure.message in mended and run is not last[run.experiment]):
+            if not run.failure or (run.failure.message in repaired and run is not last[run.experiment]):
                 continue
             if run.experiment not in self.state.experiments:
                 yield Pitfall(
                     run.failure.message,
-                    f"It comes from {run.experiment}, a command that was given up.",
+                    f"It comes from {run.experiment}, a command that was tried and is not used.",
                     "Use the launchers.",
                 )
             elif run is last[run.experiment]:
                 yield Pitfall(
                     run.failure.message,
-                    f"Not settled; it stops {run.experiment}.",
+                    f"Not resolved. It stops the experiment {run.experiment}.",
                     addressed(run.failure.next_step, self.state.run),
                     run.failure.context[-1200:],
                 )
@@ -174,19 +183,19 @@ class Story:
             for file in experiment.cleared:
                 yield Pitfall(
                     f"`src/{file}` holds a result before anything has run.",
-                    "It ships with the code, and could be taken for a new run's.",
+                    "It ships with the code, and could be mistaken for a new result.",
                     f"The launcher first {'empties' if file in experiment.emptied else 'deletes'} its working copy.",
                 )
         for review in [each for each in self.state.reviews if each.checkpoint == "runs"][-1:]:
             for finding in review.findings:
                 if not finding.passed and "model" in finding.check:
-                    yield Pitfall(finding.detail, "A model noticed it in a scored run's output.", "None was tried.")
+                    yield Pitfall(finding.detail, "A language model noticed it in the output.", "None was tried.")
         for check in self.report.failed_checks:
             yield Pitfall(check, "A check of this artifact failed while it was built.", "None was found.")
 
 
 def by_folder(fates: dict[str, str]) -> list[tuple[list[str], str]]:
-    """The files of one folder that have one fate."""
+    """Groups the files that share a folder and were included, or left out, for the same reason."""
     groups: dict[tuple[str, str], list[str]] = {}
     for path, fate in fates.items():
         groups.setdefault((path.rpartition("/")[0], fate), []).append(path)
@@ -194,7 +203,7 @@ def by_folder(fates: dict[str, str]) -> list[tuple[list[str], str]]:
 
 
 def merged(found: list[Ambiguity]) -> list[Ambiguity]:
-    """One entry for the tasks that share it."""
+    """Joins the entries that differ only in their tasks."""
     tasks: dict[Ambiguity, dict[str, None]] = {}
     for each in found:
         tasks.setdefault(each.model_copy(update={"tasks": ()}), {}).update(dict.fromkeys(each.tasks))

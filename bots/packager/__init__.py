@@ -1,12 +1,12 @@
-"""The packager assembles the artifact, proves it from a clean shell, and after the review seals it."""
+"""The packager assembles the artifact and tests it from a clean shell. After the review it seals and signs it."""
 
 import json
 import os
 
 from bots.execution.installer import drop_tried
-from bots.packager.crate import crate
 from bots.packager.proof import prove
 from bots.packager.repairs import repairs_patch
+from bots.packager.ro_crate import ro_crate
 from bots.resources import render, shipped
 from relay.artifact import attestation
 from relay.artifact.html.renderer import templates
@@ -31,11 +31,12 @@ def take_turn(turn: Turn) -> Outcome:
 
 
 def seal(turn: Turn) -> Sealed:
+    """Assemble the final artifact, and record the hash of each of its files in the event log."""
     artifact = assemble(turn, turn.state.request.options.patches_only)
     return Sealed(
         tree=artifact.save(),
         files={path_in_log(path): entry.digest for path, entry in sorted(artifact.entries.items()) if entry.digest},
-        summary=f"Sealed {count(len(artifact.files), 'file')}.",
+        summary=f"Finished the artifact, and recorded the hashes of its {count(len(artifact.files), 'file')}.",
         result="sealed",
     )
 
@@ -47,7 +48,7 @@ def sign(turn: Turn) -> Signed:
         result="signed",
         envelope=turn.blobs.put(envelope),
         signer=signer,
-        summary=f"Signed it with the key {signer[:16]}.",
+        summary=f"Signed the artifact with the key {signer[:16]}.",
     )
 
 
@@ -61,7 +62,7 @@ def rerunnable(state: State) -> dict[str, float]:
 
 def package(turn: Turn) -> Packaged:
     artifact, times = assemble(turn, patches_only=False), rerunnable(turn.state)
-    proof, summary = None, "Assembled the artifact. No experiment can run, so there is nothing to prove."
+    proof, summary = None, "Assembled the artifact. No experiment gave a value, so `verify.sh` was not tried."
     if times:
         proof, how = prove(turn, artifact, times)
         summary = f"Assembled the artifact. {how}"
@@ -87,7 +88,7 @@ def assemble(turn: Turn, patches_only: bool) -> Tree:
     finished = state.as_finished()
     artifact = artifact.add(
         {
-            "ro-crate-metadata.json": crate(state, artifact, turn.tree(state.code)),
+            "ro-crate-metadata.json": ro_crate(state, artifact, turn.tree(state.code)),
             "report.html": report_page(finished, turn.blobs, turn.events()),
         }
     )
@@ -109,7 +110,7 @@ def assemble(turn: Turn, patches_only: bool) -> Tree:
 
 
 def without_source(turn: Turn, artifact: Tree) -> Tree:
-    """For a licence that forbids passing the code on. Copies of downloads go too."""
+    """Replace `src/` by patches, and drop the copies of downloads, for a licence that forbids passing the code on."""
     original, refined = turn.tree(turn.state.request.source.tree), turn.tree(turn.state.code)
     refined = without(refined, withheld(turn.state, turn.blobs))
     listing = {

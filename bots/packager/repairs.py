@@ -1,4 +1,4 @@
-"""`repairs.patch`: what the authors can take home with `git apply`."""
+"""Writes `repairs.patch`: the repairs and the locked packages, for the authors to `git apply` to their repository."""
 
 import os
 import posixpath
@@ -17,8 +17,8 @@ from relay.trees import Tree
 
 PYTHON_LOCK, PYTHON_VERSION, OTHER_LOCKS = "requirements-lock.txt", ".python-version", "locks"
 LOCKS = re.compile(r"(environments/[^/]+/)?((conda|r|requirements)\.lock|julia/.*)")
-OF_THE_SANDBOX = ("data", "edit", "git", "one-process", "scheduler", "skip")
-"""Settings that choose an experiment or stand in for the authors' machine, and mend no fault of theirs."""
+SANDBOX_SETTINGS = ("data", "edit", "git", "one-process", "scheduler", "skip")
+"""Settings that choose an experiment or stand in for the authors' machine, and repair no fault of theirs."""
 INTRODUCTION = """\
 # The repairs and the locked environment of ReproRelay's run {run}. change_log.md gives the reasons.
 # In the folder that was run:    git apply --directory="$(git rev-parse --show-prefix)" repairs.patch
@@ -26,7 +26,7 @@ INTRODUCTION = """\
 
 
 def repairs_patch(turn: Turn) -> bytes | None:
-    """None if there is nothing to take home, or this machine has no git."""
+    """None if there is nothing to apply, or this machine has no git."""
     state = turn.state
     old, new = turn.tree(state.request.source.tree), turn.tree(state.code)
     private = withheld(state, turn.blobs) | (set(map(path_on_disk, state.request.source.ignored)) - new.entries.keys())
@@ -34,14 +34,14 @@ def repairs_patch(turn: Turn) -> bytes | None:
         private |= old.entries.keys() - new.entries.keys()
     old, new = (tree.only(tree.entries.keys() - private) for tree in (old, new))
     new = with_settings(state, new)
-    new = new.add({path: lock for path, lock in locks(turn).items() if has_room(new, path)})
+    new = new.add({path: lock for path, lock in locks(turn).items() if can_add(new, path)})
     diff = git_diff(turn, old, new, context=1 if state.request.options.patches_only else 3)
-    lines = (f"# {one_line(line, 500)}\n" for line in by_hand(state))
+    lines = (f"# {one_line(line, 500)}\n" for line in manual_steps(state))
     return "".join([INTRODUCTION.format(run=state.run), *lines, "\n"]).encode() + diff if diff else None
 
 
 def locks(turn: Turn) -> dict[str, bytes]:
-    """Python's stand where pip, uv and the next run look for them."""
+    """The lock files, by their paths in the repository. Python's go where pip, uv and the next run look for them."""
     if not (environment := turn.state.environment):
         return {}
     setup = turn.tree(environment.tree).inside("setup")
@@ -52,7 +52,7 @@ def locks(turn: Turn) -> dict[str, bytes]:
     return found
 
 
-def has_room(tree: Tree, path: str) -> bool:
+def can_add(tree: Tree, path: str) -> bool:
     """Whether a file can be written there: inside the source, not through a link, and not in place of a folder."""
     parts = path.split("/")
     above = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
@@ -69,26 +69,27 @@ def settings_of(state: State) -> list[Setting]:
 
 
 def with_settings(state: State, code: Tree) -> Tree:
-    """The settings of the launchers that a repository can hold."""
+    """The code with those of the launchers' settings that a repository can hold: empty folders and executable bits."""
     for setting in settings_of(state):
         path = posixpath.normpath(setting.name)
-        if setting.kind == "folder" and has_room(code, f"{path}/.gitkeep"):
+        if setting.kind == "folder" and can_add(code, f"{path}/.gitkeep"):
             code = code.add({f"{path}/.gitkeep": b""})
         elif setting.kind == "executable" and path in code.files:
             code |= Tree(code.blobs, {path: code.entries[path]._replace(kind="program")})
     return code
 
 
-def by_hand(state: State) -> Iterator[str]:
+def manual_steps(state: State) -> Iterator[str]:
+    """The launchers' settings that no patch can hold, as lines of shell for the patch's opening comment."""
     for each in state.experiments.values():
-        rest = tuple(one for one in each.settings if one.kind not in ("folder", "executable", *OF_THE_SANDBOX))
+        rest = tuple(one for one in each.settings if one.kind not in ("folder", "executable", *SANDBOX_SETTINGS))
         if lines := list(preamble(each.model_copy(update={"settings": rest, "command": "", "workdir": "."}))):
-            yield f"No patch can hold these lines, which {each.shown} needs first. $SRC is the repository's folder."
+            yield f"Before {each.shown}, run these lines, which no patch can hold. $SRC is the repository's folder."
             yield from lines
 
 
 def git_diff(turn: Turn, old: Tree, new: Tree, context: int) -> bytes:
-    """git writes it, since it alone knows its forms for modes, links, binary data and odd names."""
+    """The diff between two trees. git writes it, since only git knows its forms for modes, links and binary data."""
     sides = [
         {(path, each.kind, each.sha256) for path, each in tree.entries.items() if each.digest} for tree in (old, new)
     ]

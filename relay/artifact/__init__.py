@@ -1,1 +1,1 @@
-"""An artifact: where its parts stand, how its values are read, and how it is signed and written."""
+"""An artifact: where its parts go, how its values are read, and how it is signed and written."""

@@ -1,4 +1,7 @@
-"""An in-toto statement in a DSSE envelope, signed with an Ed25519 key: a secret's, or one made on first use."""
+"""Signs an artifact, and checks a signature: an in-toto statement in a DSSE envelope.
+
+The Ed25519 key is the one in `RELAY_SIGNING_KEY`, or else one that is made on first use.
+"""
 
 import base64
 import json
@@ -34,7 +37,7 @@ def new_secret() -> tuple[str, str]:
 
 
 def key_in(secret: SecretStr) -> Ed25519PrivateKey:
-    """That line, or PEM however a form has mangled its line ends, or the path of a file with either."""
+    """Read a key from `new_secret`'s one line, from PEM with any line ends, or from a file that holds either."""
     text = secret.get_secret_value().strip()
     text = decode(Path(text).read_bytes()) if os.path.isfile(text) else text
     try:
@@ -72,12 +75,12 @@ def private_key(home: Path) -> Ed25519PrivateKey:
 
 
 def public_key(hex: str) -> SSlibKey:
-    """Its id is its fingerprint: the SHA-256 of its 32 bytes."""
+    """The key with these bytes. Its id is its fingerprint: the SHA-256 of its 32 bytes."""
     return SSlibKey(sha256(bytes.fromhex(hex)), "ed25519", "ed25519", {"public": hex})
 
 
 def statement(state: State, key: str) -> dict[str, Any]:
-    """The head stands for the whole log."""
+    """What is signed: each file's hash, the verdicts, and the last event's hash, which stands for the whole log."""
     assert state.seal
     return {
         "_type": "https://in-toto.io/Statement/v1",

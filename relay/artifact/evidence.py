@@ -1,4 +1,4 @@
-"""From what an execution wrote to its values. The runner, the auditor and `relay verify` all go this one way."""
+"""Reads the tasks' values from what an execution wrote. The runner, the auditor and `relay verify` all use this."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
@@ -10,7 +10,7 @@ from relay.text import one_line
 Outputs = dict[str, dict[str, collect.Output]]
 """By trial, then by file."""
 AGAIN = 10
-"""The patience with a pattern that has given its value before, so that a slower machine reads the same."""
+"""How many times longer a pattern may take when a value is read again, so that a slower machine reads the same."""
 
 
 def observe(

@@ -1,4 +1,4 @@
-"""The files that the source's git ignores. They stay out of the artifact unless a run needs them."""
+"""The files that the source's git ignores. They stay out of the artifact unless an execution needs them."""
 
 import posixpath
 import re
@@ -20,12 +20,12 @@ CHANGED = "included, as a repair changed it"
 LINK = "included, as it is only a link"
 
 MOST_READ = 1000
-"""An execution lists no more than these."""
+"""An execution records at most this many of the files that it read."""
 SETTINGS = re.compile(r"(.*/)?(GNUm|[Mm])akefile|.*\.(ya?ml|json|toml|cfg|ini|mk|in)")
 
 
 def fates(state: State, blobs: Blobs) -> dict[str, str]:
-    """What becomes of each, by its path as the log has it."""
+    """Whether each ignored file is included, and why, by its path as the log has it."""
     if not state.request.source.ignored:
         return {}
     original, code = Tree.load(blobs, state.request.source.tree), Tree.load(blobs, state.code)
@@ -44,17 +44,19 @@ def fates(state: State, blobs: Blobs) -> dict[str, str]:
 
 
 def withheld(state: State, blobs: Blobs) -> set[str]:
+    """The ignored files that are left out."""
     return {path_on_disk(path) for path, fate in fates(state, blobs).items() if fate == UNREAD}
 
 
 def as_shipped(state: State, blobs: Blobs) -> Tree:
+    """The artifact's parts, without the ignored files that are left out."""
     whole = assembled(state, blobs)
     others = whole.only(path for path in whole.entries if not path.startswith("src/"))
     return without(whole.inside("src"), withheld(state, blobs)).under("src") | others
 
 
 def without(tree: Tree, paths: Collection[str]) -> Tree:
-    """Their folders stay, since a program may write there."""
+    """The tree without these files. Their folders stay, since a program may write there."""
     if not paths:
         return tree
     (empty,) = Tree(tree.blobs).add({"folder": b""}).entries.values()
@@ -63,14 +65,14 @@ def without(tree: Tree, paths: Collection[str]) -> Tree:
 
 
 def inputs_of(state: State, run: Execution) -> set[str]:
-    """A launcher deletes old results, and after a scored run reads the new ones. Neither is the study's reading."""
+    """The files that the study read, without the old results that its launcher deletes and the new that it collects."""
     experiment = state.experiments[run.experiment]
     written = {name.removeprefix("trial0/src/") for name in run.written} if run.purpose == "scored" else set()
     return set(run.read or ()) - written - set(experiment.cleared) | set(experiment.emptied)
 
 
 def sees_every_read(state: State, runs: list[Execution]) -> bool:
-    """Some disks keep no access times, and what set-up steps read is not recorded."""
+    """Whether every read was recorded. Some disks keep no access times, and set-up steps are not watched."""
     return not steps_of(state) and all(len(run.read) < MOST_READ if run.read else run.failure for run in runs)
 
 
@@ -80,7 +82,7 @@ def steps_of(state: State) -> list[str]:
 
 
 def words_of(state: State, code: Tree, read: set[str]) -> Iterator[str]:
-    """Those of the commands, and of the programs and their settings."""
+    """Every word of the commands, the programs and their settings files."""
     unread = set(map(path_on_disk, set(state.request.source.ignored) - read))
     texts = [f"{each.command} {each.settings}" for each in state.experiments.values()]
     texts += steps_of(state)
@@ -91,7 +93,7 @@ def words_of(state: State, code: Tree, read: set[str]) -> Iterator[str]:
 
 
 def is_named(path: str, words: set[str]) -> bool:
-    """By its name, a folder's, or a pattern such as `*.csv`. A module is named without its suffix."""
+    """Whether the words name the file, one of its folders, a pattern such as `*.csv`, or the file as a module."""
     stem, suffix = posixpath.splitext(posixpath.basename(path))
     names = [*path.split("/"), f"*{suffix}", *[stem] * (is_code(Path(path)) or suffix == ".so")]
     return any(words.issuperset(re.findall(r"\*?[\w.-]+", name) or [name]) for name in names)

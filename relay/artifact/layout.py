@@ -1,4 +1,4 @@
-"""Where each part of a run stands in its artifact."""
+"""The path of each part of a run in its artifact."""
 
 from collections.abc import Iterator
 
@@ -18,12 +18,12 @@ def listing_path(ref: str) -> str:
 
 
 def sealed_files(state: State) -> dict[str, str]:
-    """Their digests, by the paths that they have on disk."""
+    """The digests of the finished artifact's files, by the paths that they have on disk."""
     return {path_on_disk(name): digest for name, digest in (state.seal.files if state.seal else {}).items()}
 
 
 def evidence_homes(state: State) -> Iterator[tuple[str, Execution]]:
-    """Every scored run and probe, and for an experiment that has none, its last try."""
+    """The executions whose output ships, each with its folder: scored ones, probes, and an experiment's last one."""
     current = {id(run) for runs in state.scored(documented=True).values() for run in runs}
     last = {run.experiment: run for run in state.executions}
     for number, run in enumerate(state.executions):

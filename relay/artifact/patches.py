@@ -28,7 +28,7 @@ def changed_paths(old: Tree, new: Tree) -> list[str]:
 
 
 def tree_patch(old: Tree, new: Tree) -> str:
-    """For people and the auditor to read. A link, or a large or binary file, is only named."""
+    """The diff between two trees, for people and the auditor. Links and large or binary files are only named."""
     links = [
         {path: tree.text(path) for path, each in tree.entries.items() if each.kind == "link"} for tree in (old, new)
     ]

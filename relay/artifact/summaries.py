@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from relay.report import Report, TaskReport, cells
 from relay.report.exhibits import STANDING
-from relay.text import one_line
+from relay.text import count, one_line
 from relay.text.templates import markdown
 
 GREEN, AMBER, RED, GREY = "#2e7d32", "#9a6700", "#c62828", "#6b6b6b"
@@ -18,11 +18,11 @@ def summaries(report: Report) -> dict[str, str]:
 
 
 def score(report: Report) -> tuple[str, str]:
-    """The words and their colour. A value that was only measured has nothing to be reproduced against."""
+    """How many published numbers were reproduced, and the badge's colour. Only tasks with a published value count."""
     verdicts = [task.verdict for task in report.tasks if task.published_text]
     if not verdicts:
         return "no published numbers", GREY
-    text = f"{verdicts.count('reproduced')} of {len(verdicts)} number{'s' * (len(verdicts) > 1)}"
+    text = f"{verdicts.count('reproduced')} of {count(len(verdicts), 'number')}"
     differs = any(STANDING[each] == "differs" for each in verdicts)
     return text, RED if differs else GREEN if report.all_well else AMBER
 
@@ -45,7 +45,7 @@ def badge(report: Report) -> str:
 
 
 def junit(report: Report) -> str:
-    """A case fails if its value differs, and is an error if it could not be settled."""
+    """A case for each task and program. It fails if its value differs, and is an error if it could not be settled."""
     suite = Element("testsuite", name=xml_text(report.source))
 
     def case(group: str, name: str, kind: str | None, outcome: str, detail: str) -> None:
@@ -55,7 +55,7 @@ def junit(report: Report) -> str:
 
     for task in report.tasks:
         row = " ".join(f"{column}: {cell}." for column, cell in cells(task).items())
-        case("numbers", task.id, trouble(report, task), task.verdict or "pending", f"{row} {explanation(task)}")
+        case("numbers", task.id, junit_problem(report, task), task.verdict or "pending", f"{row} {explanation(task)}")
     for each in report.programs:
         # With numbers to check, a program that fails does not fail the run.
         kind = None if each.status == "ran" else "skipped" if report.tasks else "error"
@@ -71,7 +71,8 @@ def junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def trouble(report: Report, task: TaskReport) -> str | None:
+def junit_problem(report: Report, task: TaskReport) -> str | None:
+    """The JUnit element that marks the task's case; none if it passes."""
     if report.original and task.values:
         return None if task.agrees else "failure"
     return {"agrees": None, "differs": "failure"}.get(STANDING[task.verdict], "error")
@@ -86,13 +87,14 @@ def xml_text(text: str) -> str:
 
 
 def summary(report: Report) -> str:
-    tasks = sorted(report.tasks, key=lambda task: not trouble(report, task))
+    text, colour = score(report)
+    tasks = sorted(report.tasks, key=lambda task: not junit_problem(report, task))
     programs = [{"Program": each.command, "Outcome": each.status} for each in report.programs]
     exhibits = [{"Table or figure": each.name, "What was found": each.text} for each in report.exhibits]
     remarks = [f"{task.id} is {task.verdict}. {explanation(task)}" for task in tasks if task.reason]
     remarks += [f"Failed check: {check}" for check in report.failed_checks]
     parts = [
-        f"## {markdown(report.source)}: reproduced {score(report)[0]}",
+        f"## {markdown(report.source)}: {'reproduced ' * (colour != GREY)}{text}",
         *map(markdown, report.notes),
         *map(table, (exhibits, list(map(cells, tasks)), programs)),
         "\n".join(f"- {markdown(one_line(each, 1000))}" for each in remarks[:MOST_ROWS]),

@@ -1,4 +1,4 @@
-"""Lays a run out as a folder. This only copies blobs, so it gives the same bytes under any version."""
+"""Writes a run's artifact as a folder or a zip. It only copies blobs, so any version gives the same bytes."""
 
 import os
 import socket
@@ -32,21 +32,21 @@ def is_free(out: Path) -> bool:
 
 
 def check_free(out: Path) -> None:
-    """Only making something there shows that it can be written: mounts, quotas and root all go past permissions."""
+    """Refuse a folder that is in use or cannot be written. It tries a write, since permissions alone do not tell."""
     try:
         if not is_free(out):
-            raise taken(out)
+            raise not_empty(out)
         nearest = next(each for each in (out, *out.parents) if each.exists())
         if not nearest.is_dir():
             raise BadInput(f"{out} cannot be made, because {nearest} is a file. Give --out another folder.")
-        with staging(nearest) as trial:
-            (trial / out.relative_to(nearest)).mkdir(parents=True, exist_ok=True)
-            (trial / LOG.rpartition("/")[2]).write_bytes(b"\n")
+        with staging(nearest) as test:
+            (test / out.relative_to(nearest)).mkdir(parents=True, exist_ok=True)
+            (test / LOG.rpartition("/")[2]).write_bytes(b"\n")
     except OSError as error:
         raise BadInput(f"{out} cannot be written ({error.strerror}). Give --out another folder.") from None
 
 
-def taken(out: Path) -> BadInput:
+def not_empty(out: Path) -> BadInput:
     return BadInput(f"{out} holds other files, which will not be overwritten. Give --out a new or empty folder.")
 
 
@@ -83,13 +83,13 @@ def write_artifact(journal: Journal, state: State, out: Path, more: Mapping[str,
 
 
 def write_folder(tree: Tree, extra: Mapping[str, bytes], out: Path) -> None:
-    """It appears whole or not at all. Of two writers at once, one is refused."""
+    """Write the folder, so that it appears whole or not at all. Of two writers at once, one is refused."""
     check_free(out)
     out.parent.mkdir(parents=True, exist_ok=True)
     # A folder that exists stays: it may be a mount point, or someone's working folder, or all that may be written.
     with staging(out if out.exists() else out.parent) as partial:
         if partial.parent == out and list(out.iterdir()) != [partial]:
-            raise taken(out)
+            raise not_empty(out)
         tree.write_to(partial)
         for name, content in extra.items():
             (partial / name).parent.mkdir(exist_ok=True)
@@ -101,11 +101,11 @@ def write_folder(tree: Tree, extra: Mapping[str, bytes], out: Path) -> None:
         elif is_free(out):
             partial.rename(out)
         else:
-            raise taken(out)
+            raise not_empty(out)
 
 
 def zip_name(state: State) -> str:
-    """Only a signed artifact verifies, so any other says what it is."""
+    """The zip's name, which says `partial` unless the artifact is signed, since only a signed one verifies."""
     return f"artifact-{state.run}" + ("" if state.signature else f"-partial-at-{state.seq}")
 
 

@@ -22,7 +22,7 @@ def is_artifact(folder: Path) -> bool:
 
 @contextmanager
 def opened(artifact: Path) -> Iterator[Path]:
-    """The artifact's folder. That of a zip, with or without a top folder, is unpacked for the while."""
+    """The artifact's folder. A zip, with or without a top folder, is unpacked into a temporary one."""
     if not artifact.is_file():
         yield artifact
         return

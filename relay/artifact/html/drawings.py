@@ -1,4 +1,4 @@
-"""The geometry of the two drawings: a task's observations, and the bots' lanes."""
+"""The geometry of the two drawings: the plot of a task's values, and the timeline of the bots' turns."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,12 +14,12 @@ ROLES = ("user", *roles.ROLES)
 
 
 class Plot(NamedTuple):
-    """All across, in percent."""
+    """Horizontal positions, in percent of the width."""
 
     band: tuple[float, float]
     published: float | None
     dots: list[tuple[float, int]]
-    """With how many others lie under it."""
+    """Each value, with how many earlier dots lie under it."""
     ticks: list[tuple[float, str]]
 
 
@@ -57,16 +57,16 @@ class Span(NamedTuple):
     seconds: float
     text: str
     notes: list[tuple[str, str]]
-    """To whom the baton went, and why."""
+    """Each role that it handed over to, with what it asked of it."""
     failed: bool
     open: bool
     stopped: bool
     cause: int
-    """The event that handed it the baton."""
+    """The event whose handoff started it."""
 
 
 def spans(events: Sequence[ev.Event], at_work: Mapping[str, bool]) -> list[Span]:
-    """`at_work` says of each open claim whether its bot lives. A turn that ends after these events is left out."""
+    """The turns in these events, without one that ends later. `at_work` says of each open claim if its bot is alive."""
     claims = {event.id: event for event in events if event.type == ev.TurnClaimed.type}
     within = (ev.TurnClaimed.type, ev.ModelCalled.type, ev.Probed.type, ev.ChatPosted.type)
     ends = [event for event in events if event.type not in within]
@@ -106,7 +106,7 @@ class Lanes(NamedTuple):
 
 
 def lanes(turns: Sequence[Span]) -> Lanes:
-    """Time runs across, squeezed between moments so that a turn of a millisecond shows beside one of an hour."""
+    """Lay the turns out, a lane for each role. Time is squeezed, so that a millisecond shows beside an hour."""
     roles = [*ROLES, *sorted({each.role for each in turns} - set(ROLES))]
     times = {each.seq: (each.began.timestamp(), each.began.timestamp() + max(each.seconds, 1e-5)) for each in turns}
     moments = sorted({moment for pair in times.values() for moment in pair})

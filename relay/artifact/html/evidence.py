@@ -1,4 +1,4 @@
-"""A task's chain of evidence, gathered for showing."""
+"""Gathers the evidence that a page shows for a task: its values, their lines of output, and the repairs."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -18,19 +18,23 @@ class Numbered(NamedTuple):
 
 
 class Sighting(NamedTuple):
+    """A task's value in one scored execution."""
+
     number: int
-    """The execution's, in the run."""
+    """The execution's place among the run's executions."""
     task: str
     run: Execution
     observation: Observation
 
 
 class Chain(NamedTuple):
+    """All the evidence for one task."""
+
     task: TaskReport
     experiment: Experiment | None
     sightings: list[Sighting]
     lines: Excerpt | None
-    """Around the first value."""
+    """The output around the first value."""
     repairs: list[Repair]
 
 
@@ -43,7 +47,7 @@ class Evidence:
 
     @cached_property
     def seen(self) -> dict[str, list[Sighting]]:
-        """By task. The run with the authors' seed, which is not part of the mean, comes last."""
+        """Each task's values. The one with the authors' seed, which is not part of the mean, comes last."""
         found: dict[str, list[Sighting]] = {task: [] for task in self.state.tasks}
         every = (run for runs in self.scored.values() for run in runs)
         for run in sorted(every, key=lambda run: run.repetition == AS_DOCUMENTED):
@@ -56,7 +60,7 @@ class Evidence:
         return Tree.load(self.blobs, self.state.code)
 
     def only_sighting(self, task: TaskReport) -> Sighting | None:
-        """If the task's mean is one number on one line."""
+        """The task's value, if its mean is just one number on one line."""
         seen = self.seen[task.id]
         return seen[0] if len(task.values) == 1 and len(seen[0].observation.places) == 1 else None
 
@@ -85,19 +89,19 @@ class Evidence:
 
 
 def lock_of(environment: Environment, experiment: str) -> str:
-    """Its path in the artifact. A study without Python has only conda's packages."""
+    """The path of the experiment's lock file in the artifact. A study without Python has only conda's packages."""
     own = environment.own.get(experiment)
     folder = f"setup/environments/{own.name}" if own else "setup"
     return f"{folder}/{'requirements' if 'python' in environment.of(experiment).packages else 'conda'}.lock"
 
 
 def rule_text(rule: Rule) -> str:
-    """All that decides which number is read."""
+    """The fields that decide which number is read, one to a line."""
     fields = rule.model_dump(exclude_defaults=True, exclude={"located_by", "conflict", "assumed"})
     return "\n".join(f"{name}: {value}" for name, value in fields.items())
 
 
-def usual_file(run: Execution, evidence: Tree) -> str:
+def default_log(run: Execution, evidence: Tree) -> str:
     """The log that says most about how the execution ended. Trials stop at the first that fails."""
     trials = {name.partition("/")[0] for name in evidence.files if name.startswith("trial")}
     last = max(trials, key=lambda name: (len(name), name), default="")

@@ -1,4 +1,4 @@
-"""Untrusted files, shown as text."""
+"""Turns lines of an untrusted file, a diff or Markdown into HTML in which their text stays text."""
 
 import re
 from typing import NamedTuple
@@ -54,7 +54,7 @@ def excerpt(tree: Tree, path: str, first: int, count: int, marked: Place | None 
 
 
 def held(line: bytes, is_log: bool) -> bytes:
-    """Its start, and a closing carriage return, since the next chunk may draw over it."""
+    """What is kept of a line: its start, and a closing carriage return, since the next chunk may draw over it."""
     return (last_drawn(line) if is_log else line.rstrip(b"\r"))[:HELD] + b"\r" * line.endswith(b"\r")
 
 
@@ -74,7 +74,7 @@ def visible(line: str) -> str:
 
 
 def with_mark(text: str, place: Place) -> Markup | None:
-    """A long line is cut around the value."""
+    """The line with the value highlighted, if it is there. A long line is cut around the value."""
     if (at := place.start_in(text)) < 0:
         return None
     before, after = text[:at], text[at + len(place.text) :]
@@ -108,7 +108,7 @@ def coloured(tree: Tree, path: str, texts: dict[int, str]) -> dict[int, Markup] 
 
 
 def rendered(markdown: str) -> Markup:
-    """With no HTML, links or pictures of its own."""
+    """Markdown as HTML, with no HTML, links or pictures of its own."""
     parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["link", "image", "autolink"])
     return Markup(
         re.sub(r' style="text-align:\w+"', "", parser.render(markdown)).replace("<table>", '<table tabindex="0">')

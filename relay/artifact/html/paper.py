@@ -13,10 +13,10 @@ from relay.state import State
 from relay.trees import Tree
 
 PICTURE_BYTES = 30 << 20
-"""Of one page. Further pictures are only named."""
+"""How much of pictures one page embeds. Further pictures are only named."""
 
 
-class Drawn(NamedTuple):
+class PrintedCell(NamedTuple):
     text: str
     span: int
     tasks: list[TaskReport]
@@ -29,23 +29,23 @@ class PaperView:
         self.figures: dict[str, FigureReport] = {each.path: each for each in report.figures}
         self.printed = {each.name: each.pictures for each in state.compared.printed} if state.compared else {}
         self.tasks = sorted(report.tasks, key=lambda task: ORDER.index(STANDING[task.verdict]))
-        """Trouble first."""
+        """Those that differ or have no value come first."""
         self.cards = [task for task in self.tasks if task.id not in state.cells or task.reason and task.values]
-        """A table's other cells are shown in the table."""
+        """The tasks that get a card of their own. The others are shown in their table."""
         self.at: dict[tuple[int, int, int], list[TaskReport]] = {}
         for task in report.tasks:
             if cell := state.cells.get(task.id):
                 self.at.setdefault((cell.table, cell.row, cell.column), []).append(task)
 
-    def rows(self, table: int, of_header: bool) -> Iterator[list[Drawn]]:
-        """Equal neighbours in a header or a line of text were one cell."""
+    def rows(self, table: int, of_header: bool) -> Iterator[list[PrintedCell]]:
+        """The rows of a table's header or body. Equal neighbours in a header or a line of text are joined again."""
         printed = self.state.tables[table]
         for row, texts in enumerate(printed.header if of_header else printed.rows):
             cells = [(text, [] if of_header else self.at.get((table, row, at), [])) for at, text in enumerate(texts)]
             if of_header or len(set(texts)) == 1 and not any(tasks for _, tasks in cells):
-                yield [Drawn(text, len(list(same)), []) for text, same in groupby(texts)]
+                yield [PrintedCell(text, len(list(same)), []) for text, same in groupby(texts)]
             else:
-                yield [Drawn(text, 1, tasks) for text, tasks in cells]
+                yield [PrintedCell(text, 1, tasks) for text, tasks in cells]
 
     def reasons(self, ids: list[str]) -> list[list[TaskReport]]:
         """Those of these tasks that have no value, grouped by why."""
@@ -56,7 +56,7 @@ class PaperView:
         return list(found.values())
 
     def picture(self, path: str | None) -> str | None:
-        """As an address that holds it, so that the page loads nothing. A browser runs no script in an image."""
+        """A picture as a `data:` URL, so that the page loads nothing. A browser runs no script in an image."""
         if not path or path not in self.pictures or self.pictures.entries[path].size > self.room:
             return None
         self.room -= self.pictures.entries[path].size
@@ -64,6 +64,6 @@ class PaperView:
         return f"data:image/{kind};base64,{base64.b64encode(self.pictures.read(path)).decode()}"
 
 
-def raised(text: str) -> list[str]:
-    """The text, with each raised part at an odd position."""
+def superscripts(text: str) -> list[str]:
+    """Split the text so that each superscript is at an odd position."""
     return re.split(r"\^([^\s(±]*)", text)

@@ -9,9 +9,10 @@ from urllib.parse import quote
 
 import jinja2
 
+from relay.artifact.descriptions import LIMITS, PURPOSES, SUSPICIONS
 from relay.artifact.html import drawings, excerpts
 from relay.artifact.html.evidence import lock_of, rule_text
-from relay.artifact.html.paper import raised
+from relay.artifact.html.paper import superscripts
 from relay.report import dollars, measured
 from relay.text import count, duration
 
@@ -41,7 +42,7 @@ def environment_of(package: str) -> jinja2.Environment:
         counted=count,
         dollars=dollars,
         tally=tally,
-        raised=raised,
+        superscripts=superscripts,
         measured=measured,
         quoted=shlex.quote,
         loads=json.loads,
@@ -53,9 +54,10 @@ def environment_of(package: str) -> jinja2.Environment:
         rule_text=rule_text,
     )
     environment.globals.update(plot=drawings.plot, lanes=drawings.lanes, lock_of=lock_of, VERDICTS=ORDER)
+    environment.globals.update(LIMITS=LIMITS, PURPOSES=PURPOSES, SUSPICIONS=SUSPICIONS)
     return environment
 
 
 def render_from(package: str, name: str, /, **values: Any) -> str:
-    """A transcript may quote a file's name that is not Unicode, which must not cost the page."""
+    """Render a page. A file's name that is not Unicode, as a transcript may quote one, is spelt with escapes."""
     return templates(package).get_template(f"{name}.html").render(values).encode(errors="backslashreplace").decode()

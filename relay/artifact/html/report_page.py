@@ -10,7 +10,7 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from relay.artifact.html.drawings import spans
-from relay.artifact.html.evidence import Evidence, usual_file
+from relay.artifact.html.evidence import Evidence, default_log
 from relay.artifact.html.paper import PaperView
 from relay.artifact.html.renderer import render_from
 from relay.artifact.ignored_files import as_shipped
@@ -23,11 +23,11 @@ from relay.trees import Tree
 
 DETAILED, TURNS = 200, 300
 ACTIVE = re.compile(r"(?i)\.([sx]?html?|xht|mht(ml)?|svgz?|xml|xslt?)$")
-"""Opened from the disk, such a file of the study's would run its scripts."""
+"""Files that are not linked to, since a browser would run the study's scripts in them."""
 
 
 class Links:
-    """In place of the viewer's pages, the artifact's own files. With no such file there is no link."""
+    """Turns a link to a page of the viewer into one to the artifact's own file, or into none if it has no such file."""
 
     def __init__(self, state: State, blobs: Blobs) -> None:
         self.blobs, self.artifact = blobs, as_shipped(state, blobs)
@@ -43,7 +43,7 @@ class Links:
     def __call__(self, path: str = "", anchor: str = "", file: str = "", **_: object) -> str | None:
         if path in self.executions:
             home, run = self.executions[path]
-            file = home + (file or usual_file(run, Tree.load(self.blobs, run.evidence)))
+            file = home + (file or default_log(run, Tree.load(self.blobs, run.evidence)))
         elif path != "/artifact":
             file = "change_log.md" * (path == "/changes")
         is_safe = file in self.artifact and self.artifact.entries[file].kind != "link" and not ACTIVE.search(file)
@@ -58,7 +58,7 @@ def report_page(state: State, blobs: Blobs, events: Sequence[Event]) -> str:
     anchors = {task.id: f"#task{number}" for number, task in enumerate(detailed, 1)}
 
     def value_link(task: TaskReport) -> str | None:
-        """Past the chains of evidence that the page has room for, the output's file, or the folder with all of them."""
+        """The link to a task's evidence on this page or, if it did not fit, to its output's file or folder."""
         if task.id in anchors:
             return anchors[task.id]
         if only := evidence.only_sighting(task):

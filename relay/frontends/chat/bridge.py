@@ -1,7 +1,11 @@
-"""One more subscriber to the log. It keeps nothing of its own, so it can be killed at any moment."""
+"""Connects a chat platform to runs: it answers messages, and posts each run's progress in its thread.
+
+All that it must remember is in the event logs and the chat's history, so it can be killed at any moment.
+"""
 
 import io
 import re
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,8 +13,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, Queue
-from threading import Event
-from threading import Thread as Task
 
 from relay import events as ev
 from relay.artifact.writer import write_zip
@@ -39,7 +41,7 @@ class Bridge:
         self, client: Client, platform: Platform, settings: ChatSettings, options: Options, jobs: int = 1
     ) -> None:
         self.client, self.platform, self.settings, self.options = client, platform, settings, options
-        self.stop, self.hosts = Event(), ThreadPoolExecutor(jobs)
+        self.stop, self.hosts = threading.Event(), ThreadPoolExecutor(jobs)
         # Only caches.
         self.told: dict[str, int] = {}
         self.runs: dict[Thread, str] = {}
@@ -50,7 +52,7 @@ class Bridge:
 
     def serve(self) -> None:
         inbox: Queue[Message | Exception | None] = Queue()
-        Task(target=self.listen, args=(inbox,), daemon=True).start()
+        threading.Thread(target=self.listen, args=(inbox,), daemon=True).start()
         # Nothing is posted until the platform's history has shown what was posted before.
         waiting = []
         while (item := inbox.get()) is not None:
@@ -76,7 +78,7 @@ class Bridge:
             self.platform.close()
 
     def attempt(self, thread: Thread, kind: str, work: Callable[[], bool]) -> bool:
-        """Whether the work is done. A failure holds up this thread and no other."""
+        """Do the work unless its thread is paused, and say if it is done. A failure pauses only this thread."""
         until, pause = self.paused.get((thread, kind), (0, FIRST_PAUSE / 2))
         if time.monotonic() < until:
             return False
@@ -91,7 +93,7 @@ class Bridge:
         return done
 
     def answer_each(self, messages: list[Message]) -> list[Message]:
-        """Those that must wait. Within a thread they keep their order."""
+        """Answer the messages, and return those that must wait. Within a thread they keep their order."""
         waiting, held = [], set()
         for each in messages:
             if each.thread in held or not self.attempt(each.thread, "answer", partial(self.answer, each)):
@@ -148,7 +150,7 @@ class Bridge:
             self.hosted[run] = self.hosts.submit(see_through)
 
     def say(self, run: str | None, thread: Thread, key: str, text: str, file: bytes | None = None) -> str:
-        """Once for each key: the log knows what was said, and the platform's history what a crash kept from the log."""
+        """Post once for each key. The log has what was posted, and the chat's history what a crash kept from it."""
         known = self.client.journal.state(run).threads.get(thread.root, (None, {}))[1] if run else {}
         if key in known:
             return known[key]
@@ -164,7 +166,7 @@ class Bridge:
         return message
 
     def tell(self, state: State, thread: Thread) -> bool:
-        """Whether the thread is now up to date."""
+        """Post what is new in the run, and say whether the thread is up to date."""
         run, text, posted = state.run, messages.status(state), state.threads[thread.root][1]
         end = f"end-{state.sealed_at}" if state.seal else f"end-{state.status}"
         if not state.open and f"{end}-done" in posted:
@@ -178,8 +180,8 @@ class Bridge:
                 if not error.permanent:  # someone may have deleted it, and the rest is still worth telling
                     raise
             self.statuses[thread] = text, time.monotonic()
-        story = [link.event for link in self.client.journal.links(run)] if thread == state.request.thread else []
-        for key, line in [*messages.milestones(story), *messages.questions(state)]:
+        events = [link.event for link in self.client.journal.links(run)] if thread == state.request.thread else []
+        for key, line in [*messages.milestones(events), *messages.questions(state)]:
             self.say(run, thread, key, line)
         if not state.open:
             self.say(
@@ -191,9 +193,9 @@ class Bridge:
 
     def send_artifact(self, state: State, thread: Thread, key: str) -> None:
         tree = Tree.load(self.client.store.blobs, state.seal.tree if state.seal else None)
-        fetch = f"relay replay {state.run} --out DIR"
+        fetch = f"On the machine that has the run, get it with: relay replay {state.run} --out DIR"
         if sum(entry.size for entry in tree.entries.values()) > self.settings.upload_bytes:
-            self.say(state.run, thread, key, f"The artifact is too large to attach: {fetch}")
+            self.say(state.run, thread, key, f"The artifact is too large to attach. {fetch}")
             return
         write_zip(self.client.journal, state, file := io.BytesIO())
         try:
@@ -201,7 +203,7 @@ class Bridge:
         except Unsent as error:
             if not error.permanent:
                 raise
-            self.say(state.run, thread, key, f"The artifact cannot be attached ({error}): {fetch}")
+            self.say(state.run, thread, key, f"The artifact cannot be attached ({error}). {fetch}")
 
     def handle(self, message: Message) -> None:
         thread, text, key = message.thread, message.text.strip(), f"re-{message.id}"
@@ -227,6 +229,7 @@ class Bridge:
             self.say(run, thread, key, reply)
 
     def begin(self, message: Message) -> str | None:
+        """Start or follow the run that a message asks for. Returns the reply, if any."""
         thread, text = message.thread, message.text.strip()
         if named := re.fullmatch(r"(?i)(?:\w+ )?`?([0-9a-f]{6,12})`?", text):
             state = self.client.journal.state(self.client.journal.find(named[1]))
@@ -257,6 +260,7 @@ class Bridge:
         return None
 
     def obey(self, state: State, message: Message) -> str | None:
+        """Carry out a command in a run's thread. Returns the reply, if any."""
         text = message.text.strip()
         done = f"re-{message.id}" in state.threads[message.thread.root][1]
         if (
@@ -272,7 +276,7 @@ class Bridge:
             return "Cancelled."
         if verb == "answer":
             if state.request.options.sandbox == "none":
-                raise BadInput("This run has no sandbox, so it takes no answers from chat.")
+                raise BadInput("This run has no sandbox, so it takes no answers from chat. Use `relay answer`.")
             if not any(change.message == message.id for change in state.changes):
                 name, reply = re.fullmatch(r"(?is)(?:(q\d+)\b[\s:]*)?(.*)", rest).groups()  # type: ignore[union-attr]
                 change = answer(

@@ -1,4 +1,4 @@
-"""Matrix, in rooms without end-to-end encryption."""
+"""The adapter for Matrix, in rooms without end-to-end encryption."""
 
 import asyncio
 import json
@@ -14,7 +14,7 @@ from urllib.parse import quote
 import httpx2
 
 from relay.errors import BadInput, Unavailable
-from relay.frontends.chat.platform import CATCH_UP, Attachment, Message, Unsent, in_each, log
+from relay.frontends.chat.platform import CATCH_UP, Attachment, Message, Unsent, log, read_rooms
 from relay.records import Thread
 
 KEY = "org.reprorelay.key"
@@ -22,7 +22,7 @@ ATTACHED_WITHIN = 5 * 60 * 1000
 
 
 def object_in(reply: httpx2.Response) -> dict[str, Any]:
-    """Empty for anything else, such as a proxy's page."""
+    """The reply's JSON object. Empty for anything else, such as a proxy's page."""
     with suppress(ValueError):
         if isinstance(found := reply.json(), dict):
             return found
@@ -50,7 +50,7 @@ class Matrix:
             raise Unsent(f"Matrix does not answer: {error}") from None
 
     def request(self, method: str, api: str, *path: str, **options: Any) -> httpx2.Response:
-        """Waits and tries again when it is told to slow down."""
+        """Send a request. It waits and tries again when it is told to slow down."""
         parts = (quote(each, safe="") if each.strip(".") else each.replace(".", "%2E") for each in path)
         url = "/".join([self.url, "_matrix", api, *parts])
         while not (reply := self.call(self.client.request(method, url, **options))).is_success:
@@ -73,13 +73,13 @@ class Matrix:
     def messages(self) -> Iterator[Message | None]:
         try:
             self.me = self.ask("GET", "account", "whoami", needs="user_id")["user_id"]
-            rooms = in_each(
+            rooms = read_rooms(
                 self.rooms, lambda room: [self.ask("POST", "join", room, needs="room_id", json={})["room_id"]]
             )
             # Synapse answers an equal request from a cache, which after a quick restart knows no newly joined room.
             fresh = {"room": {"timeline": {"limit": 1, "not_types": [f"{KEY}.{uuid.uuid4().hex}"]}}}
             since = self.sync(timeout=0, filter=json.dumps(fresh))["next_batch"]
-            history = in_each(rooms, lambda room: [(room, event) for event in self.before(room, since, None)])
+            history = read_rooms(rooms, lambda room: [(room, event) for event in self.before(room, since, None)])
         except Unsent as error:
             raise Unavailable(f"{error}. Check the address and the token, and invite the bot to each room.") from None
         for room in rooms:
@@ -92,7 +92,7 @@ class Matrix:
             try:
                 update = self.sync(timeout=30_000, since=since)
                 joined = update.get("rooms", {}).get("join", {})
-                new = [(room, event) for room in joined for event in self.news(room, update, since)]
+                new = [(room, event) for room in joined for event in self.new_events(room, update, since)]
             except Unsent:
                 self.closed.wait(3)
                 continue
@@ -108,7 +108,7 @@ class Matrix:
         self.closed.set()
         self.call(hang_up())
 
-    def news(self, room: str, update: dict[str, Any], since: str) -> list[Any]:
+    def new_events(self, room: str, update: dict[str, Any], since: str) -> list[Any]:
         timeline = update["rooms"]["join"][room].get("timeline", {})
         try:
             if timeline.get("limited"):

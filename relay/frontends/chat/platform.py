@@ -42,7 +42,7 @@ class Attachment(NamedTuple):
 class Message(NamedTuple):
     id: str
     thread: Thread
-    """Its own, or the one that a reply to it would start."""
+    """The thread that it is in, or the one that a reply to it would start."""
     author: str
     text: str
     """Plain, and without the mention."""
@@ -58,10 +58,10 @@ class Platform(Protocol):
     """The ids of our own recent messages, by key, as the platform's history has them."""
 
     def messages(self) -> Iterator[Message | None]:
-        """The recent ones, then a none, then new ones until it is closed. Any may come twice."""
+        """The recent messages, then `None`, then new ones until it is closed. Any may come twice."""
 
     def post(self, thread: Thread, key: str, text: str) -> str:
-        """As plain text that can ping nobody. Returns its id."""
+        """Post plain text that can ping nobody. Returns the message's id."""
 
     def edit(self, thread: Thread, message: str, text: str) -> None: ...
 
@@ -71,14 +71,14 @@ class Platform(Protocol):
 
 
 class Unsent(Exception):
-    """The platform did not take it. `permanent` says that it will not until a person changes something."""
+    """A request to the platform failed. If `permanent`, it will fail until a person changes something."""
 
     def __init__(self, reason: str, permanent: bool = False) -> None:
         super().__init__(reason)
         self.permanent = permanent
 
 
-def in_each(rooms: Iterable[str], read: Callable[[str], list[T]]) -> list[T]:
+def read_rooms(rooms: Iterable[str], read: Callable[[str], list[T]]) -> list[T]:
     """What `read` finds in the rooms. One that is closed to us is left out, unless all are."""
     found: list[T] = []
     closed, served = None, False

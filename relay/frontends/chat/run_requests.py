@@ -1,4 +1,4 @@
-"""What a message that starts a run asks for. Nothing in it may name a place that the operator has not allowed."""
+"""Parses a message that asks for a run. It may only name hosts that the operator has allowed."""
 
 import re
 from datetime import date
@@ -28,7 +28,7 @@ def allowed(word: str, hosts: list[str]) -> str:
     except ValueError:
         fine = False
     if not fine:
-        raise BadInput(f"From chat, a source must be an https URL on one of: {', '.join(hosts)}.")
+        raise BadInput(f"From chat, a repository or a file must be an https URL on one of: {', '.join(hosts)}.")
     return word
 
 

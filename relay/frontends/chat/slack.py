@@ -1,4 +1,4 @@
-"""Slack, over Socket Mode."""
+"""The adapter for Slack, over Socket Mode."""
 
 import html
 import re
@@ -17,11 +17,11 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 
 from relay.errors import BadInput, Unavailable
-from relay.frontends.chat.platform import CATCH_UP, Attachment, Message, Unsent, in_each
+from relay.frontends.chat.platform import CATCH_UP, Attachment, Message, Unsent, read_rooms
 from relay.records import Thread
 
 PLAIN = {"mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
-PASSING = re.compile("rate_?limited|timeout|unavailable|internal_error|fatal_error|migrati|team_added_to_org")
+TEMPORARY = re.compile("rate_?limited|timeout|unavailable|internal_error|fatal_error|migrati|team_added_to_org")
 """The errors that Slack says to try again."""
 
 
@@ -48,7 +48,7 @@ class Slack:
             # Slack drops what is sent while nobody is connected, so the history is read after connecting.
             self.socket = SocketModeHandler(app, self.app_token, web_client=self.web)
             self.socket.connect()
-            history = sorted(in_each(self.rooms, self.history), key=lambda each: float(each["ts"]))
+            history = sorted(read_rooms(self.rooms, self.history), key=lambda each: float(each["ts"]))
         except (SlackClientError, BoltError, OSError, Unsent) as error:
             raise Unavailable(
                 f"Slack cannot be used ({error}). Check the two tokens, and invite the app to each room."
@@ -136,7 +136,7 @@ class Slack:
         self.call(self.web.chat_update, channel=thread.room, ts=message, text=inert(text), parse="none")
 
     def upload(self, thread: Thread, key: str, name: str, content: bytes) -> str:
-        """A file can carry no metadata, so its title has the key."""
+        """Attach a file. It can carry no metadata, so its title has the key."""
         sent = self.call(
             self.web.files_upload_v2,
             channel=thread.room,
@@ -151,7 +151,7 @@ class Slack:
 def unsent(error: Exception) -> Unsent:
     said = getattr(error.response, "data", None) if isinstance(error, SlackApiError) else None
     if isinstance(said, dict) and re.fullmatch(r"\w+", code := str(said.get("error", ""))):
-        return Unsent(f"Slack refused: {code}", permanent=not PASSING.search(code))
+        return Unsent(f"Slack refused: {code}", permanent=not TEMPORARY.search(code))
     return Unsent(f"Slack does not answer: {error}")
 
 

@@ -22,10 +22,12 @@ def bridge_for(name: str, client: Client, options: Options, jobs: int) -> Bridge
     try:
         settings = ChatSettings()
     except ValidationError as error:
-        raise BadInput(f"RELAY_CHAT_{str(error.errors()[0]['loc'][0]).upper()} cannot be used.") from None
+        first = error.errors()[0]
+        raise BadInput(f"RELAY_CHAT_{str(first['loc'][0]).upper()} cannot be used. {first['msg']}.") from None
     if not (settings.users and settings.rooms):
         raise BadInput(
-            "A run executes code and spends money. Say who may, and where: RELAY_CHAT_USERS and RELAY_CHAT_ROOMS."
+            "Set RELAY_CHAT_USERS and RELAY_CHAT_ROOMS to who may start runs, and where. A run executes code and can "
+            "spend money."
         )
     platform: Platform
     if name == "slack":
@@ -39,7 +41,7 @@ def bridge_for(name: str, client: Client, options: Options, jobs: int) -> Bridge
 
         platform = Matrix(needed("MATRIX_URL"), needed("MATRIX_TOKEN"), settings.rooms)
     else:
-        raise BadInput(f"There is no bridge to {name}. Choose slack or matrix.")
+        raise BadInput(f"{name} is not a supported chat platform. Choose slack or matrix.")
     # A submodule must not reach this machine's files, or use its SSH keys.
     os.environ["GIT_ALLOW_PROTOCOL"] = "https"
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")

@@ -12,7 +12,7 @@ from relay.report import Report
 
 GRACE = 2
 """Seconds in which most bad input shows, so that the request itself can be refused."""
-PREPARING = "Its files are still being read. get_run waits for that, and reports any fault in them."
+PREPARING = "The run's files are still being read. get_run waits for that, and reports any fault in them."
 
 
 class Background:
@@ -24,7 +24,7 @@ class Background:
         self.hosted: dict[str, Future[int]] = {}
 
     def begin(self, run: str, source: str, work: Callable[[], object]) -> Report:
-        """A run's requests are carried out in order, so one that is repeated sees what the first did."""
+        """Start a request's work. A run's requests go in order, so one that is repeated sees what the first did."""
         with self.lock:
             before = [self.preparing[run][0]] if run in self.preparing else []
 
@@ -48,7 +48,7 @@ class Background:
             return self.hosted[run]
 
     def report(self, run: str, seconds: float) -> Report:
-        """`running` until the request is taken in, the run has stopped and its artifact is written."""
+        """The report: `running` until the request is taken in, the run has stopped and its artifact is written."""
         deadline = time.monotonic() + seconds
         if entry := self.preparing.get(run):
             request, source = entry

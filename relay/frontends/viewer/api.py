@@ -1,4 +1,4 @@
-"""The JSON API."""
+"""The viewer's JSON API. The routes' docstrings are shown in its OpenAPI description."""
 
 import asyncio
 import json
@@ -72,7 +72,10 @@ def runs(
 
 @router.get("/runs/{run}/pulse")
 def pulse(request: Request, run: str) -> Pulse:
-    """Cheap to poll. A running run that no bot has is `stopped`, or on NATS `queued`. Old events are not checked."""
+    """The number of events and the status. It is cheap to poll, and does not check old events.
+
+    A running run that no bot is at work on is `stopped`, or on NATS `queued`.
+    """
     index = request.app.state.index
     row = index.load(find(request.app.state.client, run), check=False).row
     return Pulse(events=row.events, status=index.status(row))
@@ -80,7 +83,7 @@ def pulse(request: Request, run: str) -> Pulse:
 
 @router.get("/runs/{run}")
 def report(view: Intact) -> Report:
-    """The report, as `relay show --json` prints it. A run whose chain is broken gives 409."""
+    """The report, as `relay show --json` prints it. A run whose event log is damaged gives 409."""
     return view.report
 
 

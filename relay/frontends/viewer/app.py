@@ -1,4 +1,4 @@
-"""The server: who may ask, and what every answer carries."""
+"""The web application: its routes, access control, security headers and error pages."""
 
 import hmac
 import ipaddress
@@ -25,6 +25,7 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 COOKIE = "relay_token"
+NO_TOKEN = "This needs the token. Open the address that `relay view` printed, or add ?token= and your RELAY_VIEW_TOKEN."
 
 
 def is_loopback(host: str | None) -> bool:
@@ -37,13 +38,12 @@ def is_loopback(host: str | None) -> bool:
 def refusal(request: Request, token: str | None) -> Response | None:
     if token is None:
         # A web page can point a name of its own at 127.0.0.1, but it cannot forge this header.
-        return (
-            None if is_loopback(request.url.hostname) else PlainTextResponse("That host name is not served here.", 421)
-        )
+        wrong_host = "That host name is not served here. Open the address that `relay view` printed."
+        return None if is_loopback(request.url.hostname) else PlainTextResponse(wrong_host, 421)
     bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
     given = request.query_params.get("token") or bearer or request.cookies.get(COOKIE, "")
     if not hmac.compare_digest(given.encode(), token.encode()):
-        return PlainTextResponse("This needs the token: open the address that `relay view` printed.", 401)
+        return PlainTextResponse(NO_TOKEN, 401)
     if "token" in request.query_params:
         query = request.url.remove_query_params("token").query
         moved = RedirectResponse(f"/{request.url.path.lstrip('/')}{'?' * bool(query)}{query}", 303)

@@ -1,4 +1,4 @@
-"""Two runs, fact by fact."""
+"""Compares two runs: their tasks, options, repairs and packages, side by side."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -35,12 +35,12 @@ def task_facts(state: State, task: TaskReport) -> Facts:
         "Dataset": state.tasks[task.id].dataset,
         "Published": task.published_text,
         "Measured": row["Mean"] if task.values else None,
-        "Repetitions": row["Runs"],
+        "Scored executions": str(len(task.values)),
         "Interval": row["Interval"].removesuffix("*") if task.values else None,
         "Audit": task.audit_text,
         "Reason": task.reason,
         "Command": home.command if home else None,
-        "Reading rule": rule_text(rule) if rule else None,
+        "Value read at": rule_text(rule) if rule else None,
     }
 
 
@@ -53,7 +53,7 @@ def run_facts(view: RunView) -> Facts:
             "Source's hash": source.tree[5:17],
             "Commit": source.commit,
             "Software": state.environment.software if state.environment else None,
-            "Models' cost": dollars(view.report.cost_usd),
+            "Cost of language models": dollars(view.report.cost_usd),
             "Earlier attempts": str(view.report.earlier_attempts),
         }
         | {f"Option {name}": option_text(value) for name, value in options.items()}
@@ -81,7 +81,7 @@ def packages(state: State) -> Facts:
 
 class Comparison(NamedTuple):
     tasks: list[tuple[str, list[Pair]]]
-    """Those that differ come first, as do such packages."""
+    """The tasks that differ come first, and so do the packages."""
     run: list[Pair]
     packages: list[Pair]
 

@@ -1,4 +1,4 @@
-"""A run's state, with the events at which the things that pages link to happened."""
+"""A run's state, with the number of the event for each execution, probe, failure and blocked task, for links."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -46,7 +46,7 @@ class History(NamedTuple):
 
 
 def stored(store: Store, run: str, after: int, until: int | None) -> Iterator[bytes]:
-    """A store refuses a whole batch for one bad event, so the batches shrink to reach the events before it."""
+    """The raw events. A store refuses a whole batch for one bad event, so batches shrink to reach those before it."""
     size = BATCH
     while until is None or after < until:
         try:
@@ -62,7 +62,10 @@ def stored(store: Store, run: str, after: int, until: int | None) -> Iterator[by
 
 
 def caught_up(store: Store, history: History, until: int | None = None) -> tuple[History, str | None]:
-    """With what is wrong with the chain. Only the next event vouches for one, so the last before a break goes."""
+    """The history with the newer events, and what is wrong with their chain, if anything.
+
+    Only the next event vouches for one, so the last before a break is left out.
+    """
     vouched, state = history, history.state
     try:
         for link in verify(state.run, stored(store, state.run, state.seq, until), state.seq, state.head):

@@ -1,4 +1,4 @@
-"""What lists and first screens are drawn from. It is only a cache: all of it comes from the log, and can again."""
+"""The index of runs, for the list, the search and a run's first page. It is a cache, and is rebuilt from the logs."""
 
 import time
 import zlib
@@ -24,7 +24,7 @@ PAGE = 50
 QUICK = 0.25
 """A list whose chains take no more seconds to check is checked each time. A slower one gets a twentieth of the time."""
 HISTORY = TypeAdapter(History)
-LOST = "The index remembers this run, but the store has lost it."
+LOST = "This run is in the viewer's index, but its event log is gone. Restore it from a backup or an export."
 
 
 class Loaded(NamedTuple):
@@ -71,7 +71,7 @@ class Index:
         return len(behind)
 
     def load(self, run: str, check: bool = True) -> Loaded:
-        """With `check`, the events that the index has seen before are checked again."""
+        """A run, brought up to date. With `check`, the events that the index has seen before are checked again."""
         with self.lock, self.session() as session:
             return self.update(session, run, 0, check)
 

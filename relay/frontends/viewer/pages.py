@@ -1,4 +1,4 @@
-"""The pages. Each is whole without script."""
+"""The routes of the viewer's pages. Each page works without JavaScript."""
 
 import json
 import tempfile
@@ -10,13 +10,13 @@ from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 
 from relay import events as ev
 from relay.artifact.html.drawings import spans
-from relay.artifact.html.evidence import Evidence, usual_file
+from relay.artifact.html.evidence import Evidence, default_log
 from relay.artifact.html.excerpts import rendered
 from relay.artifact.html.paper import PaperView
 from relay.artifact.writer import write_zip, zip_name
 from relay.frontends.viewer.api import Intact, Page, View, opened
 from relay.frontends.viewer.comparison import compared
-from relay.frontends.viewer.files import as_stored, names_in, tail, window
+from relay.frontends.viewer.files import names_in, raw_response, tail, window
 from relay.frontends.viewer.index import PAGE
 from relay.frontends.viewer.renderer import render
 from relay.frontends.viewer.run_view import RunView
@@ -47,7 +47,8 @@ def page(name: str, view: RunView, /, **values: Any) -> str:
 
 def absent(view: RunView, what: str) -> str:
     if view.at is None:
-        raise HTTPException(404, f"{what} is not in run {view.state.run}{' before its break' * bool(view.problem)}.")
+        damaged = ", as far as its log is intact" * bool(view.problem)
+        raise HTTPException(404, f"{what} is not in run {view.state.run}{damaged}.")
     return page("absent", view, what=what)
 
 
@@ -62,7 +63,7 @@ def runs(
     page: Page = 1,
     compare: str = "",
 ) -> str:
-    """With `compare`, it asks for the run to set beside that one."""
+    """The list of runs. With `compare`, it asks for the run to compare that one with."""
     index = request.app.state.index
     rows, total = index.search(q, verdict, status, source, page)
     filters = {"q": q, "verdict": verdict, "status": status, "source": source}
@@ -95,9 +96,9 @@ def execution(
         return absent(view, "This execution")
     run, kept = runs[number], view.tree(runs[number].evidence)
     if file and file not in kept.files:
-        raise HTTPException(404, "That execution's evidence has no such file.")
+        raise HTTPException(404, "No such file was kept from that execution.")
     shown = None
-    if path := file or usual_file(run, kept):
+    if path := file or default_log(run, kept):
         places = (place for name, each in run.observations.items() for place in each.places if task in ("", name))
         place = next((place for place in places if (place.file, place.line) == (path, line)), None)
         from_end = run.failure and not (file or line or start)
@@ -119,7 +120,7 @@ def execution(
 @router.get("/runs/{run}/probes/{number}/raw")
 def raw_output(request: Request, view: View, number: int, file: str) -> StreamingResponse:
     runs = getattr(view.state, kind_of(request))
-    return as_stored(view.tree(runs[number].evidence if 0 <= number < len(runs) else None), file)
+    return raw_response(view.tree(runs[number].evidence if 0 <= number < len(runs) else None), file)
 
 
 @router.get("/runs/{run}/relay")
@@ -167,7 +168,7 @@ def turn(view: View, seq: int) -> str:
 
 @router.get("/runs/{run}/artifact")
 def artifact(view: View, file: str = "", line: Line = None, start: Line = None, raw: bool = False) -> str:
-    """With `raw`, Markdown is shown as its source."""
+    """A folder or a file of the artifact. With `raw`, Markdown is shown as its source."""
     tree = view.artifact()
     path = file.strip("/") or "reproduction_guideline.md" * ("reproduction_guideline.md" in tree)
     is_file = path in tree and tree.entries[path].kind != "folder"
@@ -190,7 +191,7 @@ def artifact(view: View, file: str = "", line: Line = None, start: Line = None, 
 
 @router.get("/runs/{run}/artifact/raw")
 def raw_file(view: View, file: str) -> StreamingResponse:
-    return as_stored(view.artifact(), file)
+    return raw_response(view.artifact(), file)
 
 
 @router.get("/runs/{run}/changes")

@@ -17,7 +17,7 @@ from relay.text import CONTROL, one_line
 
 
 def signer_of(state: State, blobs: Blobs) -> str | None:
-    """Empty if there is a signature and it does not hold."""
+    """The signer's fingerprint. None if the run is not signed, and empty if its signature does not hold."""
     if not state.signature:
         return None
     signed = attestation.verified(blobs.get(state.signature.envelope))
@@ -28,7 +28,7 @@ def signer_of(state: State, blobs: Blobs) -> str | None:
 def row_of(history: History, length: int, problem: str | None, blobs: Blobs) -> Row:
     state = history.state
     if state.start is None:
-        problem = problem or f"Run {state.run} does not begin with its start."
+        problem = problem or f"The event log of run {state.run} lacks the event that starts a run."
         return Row(run=state.run, seq=length, words=state.run, problem=problem)
     if not problem and signer_of(state, blobs) == "":
         problem = f"The signature of run {state.run} does not hold. Restore the run from a backup or an export."
@@ -56,7 +56,7 @@ def row_of(history: History, length: int, problem: str | None, blobs: Blobs) -> 
 
 
 def status_now(row: Row, store: Store, settings: Settings) -> str:
-    """The log calls a run running until it ends. Only signs of life tell that no bot has it."""
+    """The row's status, but `stopped` or `queued` for a running run that no bot is at work on."""
     if row.status != "running" or time.time() - row.moved < settings.lease_seconds:
         return row.status
     if any(store.is_held(claim, patient=False) for claim in row.claims.split()):

@@ -45,7 +45,8 @@ class RunView:
         if history.state.start is None:
             raise Corrupt(row.problem)
         if at is not None and not 1 <= at <= row.events:
-            raise HTTPException(404, f"Run {run} has events 1 to {row.events}{' before its break' * bool(problem)}.")
+            damaged = ", as far as its log is intact" * bool(problem)
+            raise HTTPException(404, f"Run {run} has events 1 to {row.events}{damaged}.")
         if at not in (None, row.events):
             history, _ = caught_up(client.store, History(State(run)), at)
         return cls(client, index, history, row, problem, at)
@@ -82,12 +83,12 @@ class RunView:
         return signer_of(self.state, self.client.store.blobs)
 
     @cached_property
-    def offspring(self) -> tuple[list[Row], int]:
+    def children(self) -> tuple[list[Row], int]:
         """The newest of its forks and reproductions, and how many there are."""
         return self.index.search(parent=self.state.run)
 
     def events(self, first: int, last: int) -> list[Event]:
-        """The chain was checked when this view was opened."""
+        """These events, up to this moment. Their chain was checked when this view was opened."""
         first, last = max(first, 1), min(last, self.state.seq)
         lines = self.client.store.read(self.state.run, first - 1, last - first + 1) if first <= last else []
         return [Event.model_validate_json(raw) for raw in lines]
@@ -100,7 +101,7 @@ class RunView:
         return self.tree(seal.tree) if seal else printable(assembled(self.state, self.client.store.blobs))
 
     def link(self, path: str = "", anchor: str = "", **query: Any) -> str:
-        """A link keeps the moment, unless it names its own."""
+        """The address of one of this run's pages, at this moment unless `at` names another."""
         given = urlencode({name: value for name, value in ({"at": self.at} | query).items() if value is not None})
         return f"/runs/{self.state.run}{path}{'?' * bool(given)}{given}{'#' * bool(anchor)}{anchor}"
 

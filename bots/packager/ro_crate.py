@@ -1,11 +1,11 @@
-"""`ro-crate-metadata.json`, as a Process Run Crate: each scored run is an action of its launcher."""
+"""`ro-crate-metadata.json`, as a Process Run Crate: each scored execution is an action of its launcher."""
 
 import json
 from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
-from relay.artifact.layout import evidence_homes
+from relay.artifact.layout import GUIDES, evidence_homes
 from relay.errors import BadInput
 from relay.inputs.citation import NAME, parse_citation
 from relay.state import State
@@ -41,7 +41,7 @@ def credit(code: Tree) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     return {key: list(map(ref, each)) for key, each in (("author", people), ("license", licences)) if each}, entities
 
 
-def crate(state: State, artifact: Tree, code: Tree) -> str:
+def ro_crate(state: State, artifact: Tree, code: Tree) -> str:
     files: dict[str, dict[str, Any]] = {}
 
     def file(path: str, **more: Any) -> dict[str, str]:
@@ -69,7 +69,7 @@ def crate(state: State, artifact: Tree, code: Tree) -> str:
                 "result": [file(path) for path in cited],
             }
         )
-    for path in ("reproduction_guideline.md", "change_log.md", "verify.sh"):
+    for path in (*GUIDES, "verify.sh"):
         if path in artifact:
             file(path)
     root = {
