@@ -151,7 +151,10 @@ def test_a_constant_that_merely_equals_the_value_is_cleared_by_a_probe(relay):
         {"run.py": f"goal = 0.75\nprint('accuracy:', {SCORE})"}, {"metric": "accuracy", "published": "75%"}
     )
     assert task["verdict"] == "reproduced"
-    assert "Audit, refuted (copied; run.py:1)" in (relay.out / "reproduction_guideline.md").read_text()
+    assert (
+        "Audit, refuted lead at run.py:1 (it suspected a value that was copied"
+        in (relay.out / "reproduction_guideline.md").read_text()
+    )
 
 
 def test_a_crash_in_one_repetition_blocks_the_task_and_keeps_the_values(relay):

@@ -87,9 +87,9 @@ def test_from_a_mean_to_its_values_and_a_line_by_keyboard(done, page):
     press("75")
     expect(page.locator("tr.hit")).to_have_text(re.compile("^901line cut here.* accuracy: 0.75$"))
     expect(page.locator("tr.hit mark")).to_be_in_viewport()
-    link(page, "chain of evidence").click()
+    link(page, "all its evidence").click()
     page.get_by_role("link", name="Probe:").first.click()
-    expect(page.locator("h2")).to_contain_text("probe run, unscored")
+    expect(page.locator("h2")).to_contain_text("a probe, which is unscored")
 
 
 def test_a_crash_is_told_in_its_own_words_one_click_from_its_output(done, page):
@@ -114,7 +114,7 @@ def test_a_question_comes_with_its_command_and_the_output(done, page):
 def test_an_execution_leads_to_the_code_that_it_ran(done, page):
     page.goto(f"{done.home}/executions/0")
     expect(page.locator("main .note")).to_contain_text("1 repair came after")
-    for name in ("The launcher", "the lock"):
+    for name in ("The launcher", "the locked packages"):
         link(page, name).click()
         expect(page.locator(".title")).to_contain_text("as at event")
         expect(page.locator(".code")).to_be_visible()
@@ -154,7 +154,7 @@ def test_a_latin_1_name_and_an_empty_folder(modelled, page):
 def test_a_models_calls_open_to_their_transcripts(modelled, page):
     page.goto(modelled.home)
     expect(page.get_by_role("row", name="repairer").locator("td").nth(1)).to_have_text("3")
-    link(page, "Relay").click()
+    link(page, "Timeline").click()
     page.get_by_role("link", name="A misspelt name").last.click()
     expect(page.locator("section header strong")).to_have_text([CLAUDE] * 3)
     expect(page.locator("section header")).to_contain_text(["cut", "tokens in", "$0."])
@@ -173,7 +173,7 @@ def test_two_runs_are_compared_from_the_list(done, modelled, page):
         "Published ≠": ["75.0%", "74.9%"],
         "Metric": ["accuracy"] * 2,
         "Command": ["python run.py"] * 2,
-        "Reading rule ≠": [r"pattern: accuracy: (\S+)", "pattern: "],
+        "Value read at ≠": [r"pattern: accuracy: (\S+)", "pattern: "],
         "Option repeats ≠": ["2", "1"],
         "python": ["3.11"] * 2,
     }.items():
@@ -213,7 +213,12 @@ def test_the_replay_shows_each_moment_and_keeps_a_link_to_it(done, page):
     page.locator("#at").fill(str(first - 1))
     expect(page.locator(".task", has_text="Lakeshore")).to_contain_text("No value yet")
     # The last is AltGr, as Windows reports it.
-    for keys, shown in {"]": "1 run,", "[": "No value", "Control+]": "No value", "Control+Alt+]": "1 run,"}.items():
+    for keys, shown in {
+        "]": "1 execution,",
+        "[": "No value",
+        "Control+]": "No value",
+        "Control+Alt+]": "1 execution,",
+    }.items():
         page.keyboard.press(keys)
         expect(page.locator(".task", has_text="Lakeshore")).to_contain_text(shown)
     assert page.url.endswith(f"?at={first}")
@@ -223,7 +228,7 @@ def test_the_replay_shows_each_moment_and_keeps_a_link_to_it(done, page):
         link(page, "Download these parts").click()
     assert download.value.suggested_filename == f"artifact-{done.id}-partial-at-{first}.zip"
     page.locator("#at").press("End")
-    expect(page.locator("h2").first).to_have_text("The sealed artifact")
+    expect(page.locator("h2").first).to_have_text("The finished artifact")
 
 
 def test_a_live_run_is_followed_on_either_store(page, settings, tmp_path, bubblewrap):
