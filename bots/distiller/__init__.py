@@ -36,8 +36,8 @@ def take_turn(turn: Turn) -> Distilled:
         findings=AuthorsReport(turn, guide),
         most=MOST_VALUES,
     )
-    listed = {"open choice": guide.ambiguities, "pitfall": guide.pitfalls}
-    found = " and ".join(count(len(entries), noun) for noun, entries in listed.items() if entries)
+    listed = {"open choice": len(guide.ambiguities), "pitfall": len(guide.pitfalls)}
+    found = " and ".join(count(number, noun) for noun, number in listed.items() if number)
     return Distilled(
         tree=turn.tree().add(pages | {AUTHORS_REPORT: for_authors}).save(),
         summary=f"Wrote the guide{f', which lists {found}' if found else ''}. {no_answer or ''}".strip(),

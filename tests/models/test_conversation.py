@@ -90,7 +90,7 @@ def test_an_auditor_that_has_answered_cannot_be_swapped(stop):
 
 def test_after_an_outage_resume_continues_the_conversation(study, vendor, model):
     assert mend(study, vendor, model, LOOK, *[Fault("down")] * 9).verdict == "blocked"
-    assert "went by rules alone" in study.guide()
+    assert "That step was done without a model" in study.guide()
     vendor.script["repair"], asked = [MEND], len(vendor.seen)
     study.client.change(study.id, another_try(study.state, "me", None))
     assert (study.wait()[0].verdict, study.report.notices, len(vendor.seen)) == ("reproduced", [], asked + 1)
