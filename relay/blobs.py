@@ -1,4 +1,4 @@
-"""Content named by its SHA-256, in a folder."""
+"""The blob store: a folder of contents, each named by its SHA-256."""
 
 import hashlib
 import io
@@ -25,6 +25,8 @@ def file_digest(path: Path) -> str:
 
 
 class Spoiled(Corrupt):
+    """A blob is missing, or does not match its hash."""
+
     def __init__(self, message: str, ref: str = "") -> None:
         super().__init__(message)
         self.ref = ref

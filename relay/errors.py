@@ -42,7 +42,7 @@ def reading(run: str) -> Iterator[None]:
 
 def unreadable(run: str, error: Exception) -> Unreadable:
     cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
-    return Unreadable(f"Run {run} cannot be read ({cause}). Report that, with its `relay export`.")
+    return Unreadable(f"Run {run} cannot be read ({cause}). Report it as a bug, with the file from `relay export`.")
 
 
 class Stopped(Exception):
@@ -53,7 +53,7 @@ DISK_FULL = "The disk is full. Nothing recorded is lost: free some space, then t
 
 
 def check_disk(output: str) -> None:
-    """For the words of our own tools, on a disk that cannot be looked at. Never for what a study has printed."""
+    """Raise if one of our own tools says that its disk is full. Never for a study's output, which may say anything."""
     if "no space left on device" in output.lower():
         raise Unavailable(DISK_FULL)
 
@@ -63,10 +63,10 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def machine_fault(error: BaseException) -> Unavailable | None:
-    """Where a call of our own failed for a reason that no study and no bot can be blamed for."""
+    """The error to show if one of our own calls failed through the machine's fault, and not a study's or a bot's."""
     if is_disk_full(error):
         return Unavailable(DISK_FULL)
     if isinstance(error, OSError) and error.errno in (errno.EIO, errno.EROFS, errno.ESTALE, errno.EMFILE, errno.ENFILE):
         place = f" at {error.filename}" if error.filename else ""
-        return Unavailable(f"This machine failed{place} ({error.strerror}). Mend that, then use `relay resume`.")
+        return Unavailable(f"This machine failed{place} ({error.strerror}). Fix that, then use `relay resume`.")
     return None

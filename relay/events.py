@@ -67,6 +67,8 @@ class Event(Record):
 
 
 class Handoff(Record):
+    """A request that a bot take a turn."""
+
     to: Name
     step: str
     """What the receiver is asked to do."""
@@ -79,11 +81,11 @@ class Handoff(Record):
 
 
 def repetition_name(repetition: int | None) -> str:
-    return "with the authors' seed" if repetition == AS_DOCUMENTED else f"repetition {repetition}"
+    return "with the authors' seed" if repetition == AS_DOCUMENTED else f"scored execution {repetition}"
 
 
 def scoring(experiment: str, repetition: int) -> Handoff:
-    note = f"Score {experiment}, {repetition_name(repetition)}."
+    note = f"Start {experiment}, {repetition_name(repetition)}."
     return Handoff(to="runner", step="score", experiment=experiment, repetition=repetition, note=note)
 
 
@@ -122,7 +124,7 @@ class RunCancelled(Payload):
 
 
 class RunChanged(Payload):
-    """A person's edits, answer or approval. Once no bot is at work, intake gets the baton to pass them on."""
+    """A person's edits, answer or approval. Once no bot is at work, intake gets a turn to pass them on."""
 
     type = "relay.run.changed.v1"
     owner = USER
@@ -156,14 +158,14 @@ class ChatPosted(Payload):
 
 
 class ModelCalled(Payload):
-    """Within a turn, so that a crash loses no answer that was paid for."""
+    """A model's answer. It is recorded within a turn, so that a crash loses no answer that was paid for."""
 
     type = "relay.model.called.v1"
     call: Call
 
 
 class Probed(Payload):
-    """Within a turn."""
+    """One of the audit's probes. It is recorded within a turn."""
 
     type = "relay.experiment.probed.v1"
     owner = "auditor"
@@ -207,7 +209,7 @@ class Outcome(Payload):
 
 
 class TurnPassed(Outcome):
-    """The bot changed no component."""
+    """The bot changed nothing."""
 
     type = "relay.turn.passed.v1"
 
@@ -249,25 +251,25 @@ class Planned(Outcome):
     proposed: tuple[Task, ...] = ()
     """What the program measures, for intake to adopt when the user gave no tasks."""
     tried: tuple[Experiment, ...] = ()
-    """Candidates that were tried, each with the tasks that have moved on from it."""
+    """Commands that were tried, each with the tasks that have moved on from it."""
     given: tuple[str, ...] = ()
     """Tasks whose command a model chose or a person edited. They try no other."""
     retried: tuple[str, ...] = ()
-    """Tasks whose blocks are lifted, as they move on from a candidate that failed."""
+    """Tasks whose blocks are lifted, as they move on from a command that failed."""
     skipped: tuple[Program, ...] = ()
     read_from: dict[str, str] = {}
     """By experiment, the source whose output its values were located in."""
 
 
 class Placed(Outcome):
-    """Where the cells of the paper's tables stand in the unscored runs' output. The planner's next turn adopts it."""
+    """Where the cells of the paper's tables are in the unscored executions' output, for the planner's next turn."""
 
     type = "relay.tables.placed.v1"
     owner = "planner"
     places: dict[str, Placement]
     """By task."""
     searched: tuple[str, ...]
-    """The evidence of those runs."""
+    """The evidence of those executions."""
 
 
 class EnvironmentBuilt(Outcome):
@@ -291,7 +293,7 @@ class Executed(Outcome):
 
 
 class Reread(Outcome):
-    """Values of tasks that got their rule after the scored runs, from the outputs that those stored."""
+    """Values that were located after the scored executions, read from the outputs that those stored."""
 
     type = "relay.outputs.reread.v1"
     owner = "runner"

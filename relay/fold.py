@@ -19,11 +19,11 @@ FIXED = {"id", "metric", "unit", "dataset", "where", "seeds", "statistic"}
 
 
 class Rejected(Exception):
-    """The event breaks a rule of the relay."""
+    """The event is not allowed in this state of the run."""
 
 
 def fold(state: State, link: Link) -> State:
-    """The state after one more event. An event that breaks the rules stays on record and changes nothing."""
+    """The state after one more event. An event that is not allowed stays in the log and changes nothing."""
     try:
         return step(state, link)
     except Rejected as error:
@@ -37,14 +37,14 @@ def step(state: State, link: Link) -> State:
     """Like `fold`, but raises `Rejected`, so that a writer finds out before it appends."""
     event = link.event
     turn = state.claims.get(event.cause or "")
-    # A type from a later version or another bot is skipped, but the turn that it ends must still pass the baton.
+    # A type from a later version or another bot is skipped, but the turn that it ends must still hand on.
     kind = ev.PAYLOADS.get(event.type, ev.TurnPassed if turn and "handoffs" in event.data else None)
     if kind is None:
         return state.but(seq=event.seq, head=link.digest)
     try:
         data = kind.model_validate(event.data)
     except ValidationError as error:
-        raise Rejected(f"its data is no {event.type} ({error.errors()[0]['msg']})") from None
+        raise Rejected(f"its data is not a valid {event.type} ({error.errors()[0]['msg']})") from None
     if data.owner not in (None, event.source):
         raise Rejected(f"only the {data.owner} may append {event.type}")
     # Nearly all events are claims and outcomes, and each test of a model's class that fails is slow.
@@ -88,12 +88,14 @@ def step(state: State, link: Link) -> State:
 
 
 def held(state: State, event: ev.Event, turn: str | None) -> str:
+    """The key of the turn, if the event's author holds it."""
     if turn is None or state.open[turn].handoff.to != event.source:
         raise Rejected("its author does not hold the turn")
     return turn
 
 
 def ended(state: State, link: Link, turn: str, data: ev.Outcome) -> State:
+    """The state after a turn's outcome: that turn is closed, and the next ones are open."""
     event, handoff = link.event, state.open[turn].handoff
     served = workflow.serves_request(handoff)
     if isinstance(data, ev.Planned) and not workflow.is_blind(handoff):
@@ -143,11 +145,12 @@ def started(state: State, data: ev.RunStarted) -> State:
 
 
 def brought(state: State, change: Change) -> State:
+    """The state with a person's edits, answer or approval added."""
     if change.question and change.question not in state.unanswered:
         raise Rejected(f"no question {change.question} is open")
     authors = state.approvable
     if any(authors.get(patch, change.author) == change.author for patch in change.approves):
-        raise Rejected("a patch or a choice must be approved by someone other than its author")
+        raise Rejected("a repair or a choice must be approved by someone other than its author")
     start, options = state.request, state.request.options
     if change.budget_usd is not None:
         options = options.model_copy(update={"budget_usd": change.budget_usd})
@@ -158,7 +161,7 @@ def brought(state: State, change: Change) -> State:
 
 
 def woken(state: State, event: ev.Event) -> State:
-    """A change waits until no bot is at work."""
+    """Give intake a turn for a person's new changes, once no bot is at work."""
     if len(state.changes) == state.adopted[1] or state.status == "running":
         return state
     return state.but(
@@ -167,7 +170,7 @@ def woken(state: State, event: ev.Event) -> State:
 
 
 def asked(state: State, data: ev.Outcome) -> dict[str, tuple[Question, tuple[str, ...]]]:
-    """Tasks that one event stops with the same question share it."""
+    """The questions, with those that the outcome adds. Tasks that one event stops with the same question share it."""
     new: dict[str, tuple[Question, tuple[str, ...]]] = {}
     # A log from before outcomes had results numbers only the questions that its run waited for.
     for block in data.blocks if data.result or state.request.options.ask else ():
@@ -219,25 +222,25 @@ def reread(state: State, data: ev.Reread) -> tuple[Execution, ...]:
     for index in data.observations.keys() | data.unread.keys():
         values, unread = data.observations.get(index, {}), data.unread.get(index, {})
         if (values.keys() | unread.keys()) - set(missing.get(index, ())):
-            raise Rejected("only a value that a scored run still lacks can be added to it")
+            raise Rejected("only a value that a scored execution still lacks can be added to it")
         run = runs[index]
         runs[index] = run.model_copy(update={"observations": run.observations | values, "unread": run.unread | unread})
     return tuple(runs)
 
 
 def outdates(repair: Repair, run: Execution, state: State) -> bool:
-    """Values that were located in another experiment's output may move too, if it uses a patched file."""
+    """Whether a repair may move the values in this output, as one to a file that it read can, in any experiment."""
     is_located = bool(state.plan and run.experiment in state.plan.read_from and repair.diff)
     is_used = run.read is None or any(f"+++ b/{path}\n" in repair.diff for path in run.read)
     return repair.experiment in (run.experiment, "") or (is_located and is_used)
 
 
 def changed(state: State, data: ev.Outcome) -> State:
-    """The change that an outcome makes to its owner's component."""
+    """The state with what an outcome has made, such as tasks, a plan, an environment or an execution."""
     match data:
         case ev.TasksFrozen():
             if state.published or any(run.purpose == "scored" for run in state.executions):
-                raise Rejected("the tasks are frozen")
+                raise Rejected("the tasks are already fixed")
             tasks = {task.id: task for task in data.tasks}
             state = state.but(whole=data.whole, cells=data.cells, tables=data.tables)
             return state.but(tasks=tasks, first_tasks=tasks, published=data.published, licence=data.licence, outages=())
@@ -246,7 +249,7 @@ def changed(state: State, data: ev.Outcome) -> State:
                 if task.id not in state.tasks or task.model_dump(include=FIXED) != state.tasks[task.id].model_dump(
                     include=FIXED
                 ):
-                    raise Rejected("what a task measures is frozen")
+                    raise Rejected("what a task measures cannot be changed")
             return state.but(
                 tasks=state.tasks | {task.id: task for task in data.tasks},
                 amended=frozenset(task.id for task in data.tasks),
@@ -281,12 +284,12 @@ def changed(state: State, data: ev.Outcome) -> State:
             return state.but(code=data.tree, repairs=(*state.repairs, data.repair), discovered=kept)
         case ev.Executed(execution=run):
             if run.purpose == "probe" or (run.purpose != "scored" and run.observations):
-                raise Rejected("only a scored run has values")
+                raise Rejected("only a scored execution has values")
             if run.purpose == "scored" and any(
                 (old.purpose, old.inputs, old.repetition) == ("scored", run.inputs, run.repetition)
                 for old in state.executions
             ):
-                raise Rejected("that repetition is on record already")
+                raise Rejected("that scored execution is in the log already")
             if run.purpose == "discovery" and not run.failure:
                 state = state.but(discovered=state.discovered | {run.experiment: run})
             # An audit speaks only for the evidence that it saw.

@@ -1,4 +1,4 @@
-"""Reads and appends events, checking the chain on every read and the rules before every write."""
+"""Reads and appends events, checking the hash chain on every read, and before every write that the event is allowed."""
 
 from collections import OrderedDict
 from datetime import UTC, datetime
@@ -21,7 +21,7 @@ IDS = Random()
 
 
 def new_event_id() -> str:
-    """Unique, but no secret. Asking the system for each would let another thread in."""
+    """A unique id, which need not be secret. Asking the system for each would let another thread in."""
     return f"{IDS.getrandbits(128):032x}"
 
 
@@ -63,7 +63,7 @@ class Journal:
         return state
 
     def append(self, run: str, role: str, data: Payload, cause: str | None = None, id: str | None = None) -> State:
-        """Append at the run's head and pass on the batons that this makes ready. Raises `Rejected`."""
+        """Append an event, and offer the bots the turns that it makes ready. Raises `Rejected`."""
         id, fields = id or new_event_id(), escaped(data.model_dump(mode="json"))
         # The state that was last seen is tried first. If it is stale, the store refuses.
         before, fresh = self.folded.get(run) or self.state(run), False

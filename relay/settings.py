@@ -86,7 +86,7 @@ class Settings(BaseSettings):
 
     @property
     def nats_address(self) -> str:
-        """Without credentials, so safe to show."""
+        """The NATS URL without its credentials, so safe to show."""
         each = (re.sub(r"^(\w+://)?.*@", r"\1", url.strip()) for url in (self.nats_url or "").split(","))
         return ",".join(url if "://" in url or not url else f"nats://{url}" for url in each)
 
@@ -103,7 +103,7 @@ def load() -> Settings:
     """A file in the folder RELAY_SECRETS_DIR stands for the variable of its name, and `ca.pem` for RELAY_NATS_CA."""
     secrets = os.environ.get("RELAY_SECRETS_DIR") or None
     if secrets and not os.path.isdir(secrets):
-        raise BadInput(f"RELAY_SECRETS_DIR cannot be used: {secrets} is no folder.")
+        raise BadInput(f"RELAY_SECRETS_DIR cannot be used: {secrets} is not a folder.")
     try:
         settings = Settings(_secrets_dir=secrets)  # type: ignore[call-arg]
         if secrets and not settings.nats_ca and Path(secrets, "ca.pem").exists():

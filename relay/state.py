@@ -86,7 +86,7 @@ class State:
     sealed_head: str = ""
     signature: ev.Signed | None = None
     discovered: dict[str, Execution] = field(default_factory=dict)
-    """For an experiment, the full unscored run whose output still shows what it prints."""
+    """For an experiment, the full unscored execution whose output still shows what it prints."""
     requests: tuple[Request, ...] = ()
     calls: tuple[Call, ...] = ()
     outages: tuple[str, ...] = ()
@@ -107,7 +107,7 @@ class State:
     faults: tuple[str, ...] = ()
     """Turns that were given up, and events that were rejected."""
     first_tasks: dict[str, Task] = field(default_factory=dict)
-    """As they were frozen, before any change said how to run or read them."""
+    """The tasks as intake first listed them, before any change said how to run or read them."""
     doubts: dict[str, tuple[Doubt, ...]] = field(default_factory=dict)
     """By the role that has them."""
     whole: bool = False
@@ -117,7 +117,7 @@ class State:
     placed: ev.Placed | None = None
     compared: ev.Compared | None = None
     stopped: dict[str, str] = field(default_factory=dict)
-    """The experiments that nobody could mend, each with the last word on it."""
+    """The experiments that nobody could repair, each with the last word on it."""
 
     def but(self, **changes: Any) -> "State":
         """`dataclasses.replace`, at a tenth of its cost: the fold does little else."""
@@ -138,6 +138,7 @@ class State:
 
     @property
     def adopting(self) -> tuple[Change, ...]:
+        """The changes that intake passed on last."""
         return self.changes[slice(*self.adopted)]
 
     @property
@@ -162,17 +163,18 @@ class State:
 
     @property
     def approvable(self) -> dict[str, str | None]:
-        """Each patch's and each doubt's id to its author; none for a rule."""
+        """Each patch's and each doubt's id to its author; none for a built-in repair."""
         return {each.id: each.author for each in self.repairs} | {each.id: each.author for each in self.all_doubts}
 
     def open_doubts(self, task: str) -> list[Doubt]:
-        """Those that nobody has approved, and that the audit has not refuted."""
+        """The doubts about a task that nobody has approved, and that the audit has not refuted."""
         leads = self.audits[task].leads if task in self.audits else ()
         settled = {*self.approved, *(lead.patch for lead in leads if lead.disposition == "refuted")}
         return [doubt for doubt in self.all_doubts if task in doubt.tasks and doubt.id not in settled]
 
     @property
     def ready(self) -> dict[str, Open]:
+        """The open turns that wait for no other."""
         return {key: turn for key, turn in self.open.items() if not turn.handoff.waits} or self.open
 
     def if_ready(self, key: str) -> Open | None:
@@ -232,14 +234,14 @@ class State:
         return sha256("\n".join(parts).encode())
 
     def setup(self, experiment: Experiment) -> str:
-        """The same, for whether it runs at all."""
+        """Like `inputs`, but only of what decides whether it runs at all: not of its tasks and where they are read."""
         reading: dict[str, object] = {"tasks": (), "rules": {}, "cleared": (), "emptied": (), "scored_for": None}
         return self.inputs(experiment.model_copy(update=reading))
 
     def scored(self, documented: bool = False) -> dict[str, list[Execution]]:
-        """For each experiment, the scored runs of the components as they now stand, by repetition.
+        """For each experiment, the scored executions of the present code, environment and launcher, in order.
 
-        With `documented`, the extra run with the authors' seed comes first.
+        With `documented`, the extra execution with the authors' seed comes first.
         """
         current = {name: self.inputs(each) for name, each in self.experiments.items()}
         found: dict[str, list[Execution]] = {name: [] for name in current}
@@ -250,7 +252,7 @@ class State:
         return found
 
     def repeats(self) -> dict[str, int]:
-        """For each experiment, the repetitions that it needs, going by its scored runs so far."""
+        """For each experiment, how many scored executions it needs, going by those so far."""
         asked = self.request.options.repeats
         scored = self.scored() if asked == "auto" else {}
         return {
@@ -258,7 +260,7 @@ class State:
         }
 
     def unread(self) -> dict[int, list[str]]:
-        """By position, the scored runs that came before some tasks' rules, and those tasks."""
+        """By position, the scored executions made before some tasks' values were located, and those tasks."""
         late = {self.inputs(each): each for each in self.live if each.scored_for}
         found = {
             index: [task for task in late[run.inputs].rules if task not in run.observations and task not in run.unread]
@@ -273,10 +275,11 @@ class State:
         return [each for each in self.live if any(run.observations for run in scored[each.name])]
 
     def as_finished(self) -> "State":
-        """For what is written before the last turns, and must tell the verdicts as they will stand."""
+        """The state with no turn open, for files that are written before the end and must give the final verdicts."""
         return self.but(open={})
 
     def blind(self) -> "State":
+        """The state without the published values, for the bots whose choices must not depend on them."""
         original = self.request.original and self.request.original.model_copy(update={"published": {}, "values": {}})
         start = self.request.model_copy(update={"tasks_file": None, "original": original})
         captions = {

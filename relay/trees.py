@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """As a seal lists it. A folder has none."""
+        """Its hash, as an artifact's signed list of files has it. A folder has none."""
         return {"link": f"link:{self.sha256}", "folder": ""}.get(self.kind, self.sha256)
 
 

@@ -1,4 +1,4 @@
-"""Does a published value agree with the observations? docs/verdicts.md states the rule."""
+"""The statistics that say whether a published value agrees with the measured ones. docs/verdicts.md explains them."""
 
 import math
 import statistics
@@ -13,7 +13,8 @@ FLOOR = 0.01
 SLACK = 1 + 1e-9  # a value exactly on a boundary is inside it, whatever binary floats make of it
 Form = Literal["number", "whole", "bound"]
 MORE = "Run again with `--repeats 5` or more."
-COMPARE = "Compare the command and the open choices in the guide with the paper's settings."
+ANOTHER = "Run again: with `--repeats 2` if the program has no randomness, and otherwise with `--repeats 5`."
+COMPARE = "Compare the paper's settings with the command and the open choices in reproduction_guideline.md."
 
 
 class Judgement(NamedTuple):
@@ -48,7 +49,7 @@ def floor_of(published: Published | None) -> float:
 
 
 def interval(values: Sequence[float], coverage: float = 0.95, floor: float = FLOOR) -> tuple[float, float]:
-    """Where one more observation is expected to fall; never narrower than the floor on each side."""
+    """Where one more value is expected to fall; never narrower than the floor on each side."""
     n, mean = len(values), statistics.mean(values)
     try:
         spread = student_t(coverage, n - 1) * statistics.stdev(values) * math.sqrt(1 + 1 / n) if n > 1 else 0.0
@@ -83,9 +84,10 @@ def has_digits(value: float, published: Published) -> bool:
 def judge(
     values: Sequence[float], published: Published, own_seed: float | None = None, form: Form = "number"
 ) -> Judgement:
-    """`own_seed` is the value with the seed that the authors fix, where the observations have other seeds.
+    """The verdict on measured values, before the audit is taken into account.
 
-    `form` is how the program prints its value.
+    `own_seed` is the value with the seed that the authors fix, where `values` have other seeds. `form` is how the
+    program prints its value.
     """
     if published.bound:
         return by_bound(values, published, form == "bound")
@@ -106,17 +108,20 @@ def judge(
         others = f"from {min(values):.6g} to {max(values):.6g}" if n > 1 else f"{mean:.6g}"
         return Judgement("reproduced", f"The authors' own seed gives {own_seed:.6g}. Other seeds give {others}.")
     if by_digits and n > 1:
-        how = f"Every run counts {mean:.0f}" if is_count else f"The mean, {mean:.6g}, has other digits"
+        how = f"Every execution gives {mean:.0f}" if is_count else f"Every digit must match, but the mean is {mean:.6g}"
         return Judgement("mismatch", f"{how}, and the paper has {published.text}.", COMPARE)
     fits &= not by_digits
     if fits and n < 5:
         return Judgement(
-            "inconclusive", f"It fits an interval that rests on only {n} observations; five would settle it.", MORE
+            "inconclusive",
+            f"The published value lies in the interval, but {n} values are too few to rely on it; five are needed.",
+            MORE,
         )
     if fits:
         return Judgement(
             "inconclusive",
-            f"It fits only because the values range from {min(values):.6g} to {max(values):.6g}; "
+            f"The published value lies in the interval only because the values range from {min(values):.6g} to "
+            f"{max(values):.6g}; "
             "a mean over several seeds would settle it.",
             "Set `seeds` in the task to the number of runs that the paper averaged.",
         )
@@ -128,7 +133,10 @@ def judge(
         )
     if n == 1:
         return Judgement(
-            "inconclusive", f"The one observation, {mean:.6g}, differs; five would show whether that is noise.", MORE
+            "inconclusive",
+            f"The only value, {mean:.6g}, differs from the published {published.text}. One value cannot show whether "
+            "that is chance.",
+            ANOTHER,
         )
     return Judgement(
         "mismatch",
@@ -138,6 +146,7 @@ def judge(
 
 
 def by_bound(values: Sequence[float], published: Published, are_bounds: bool) -> Judgement:
+    """The verdict on a published bound, such as `<0.001`. With `are_bounds`, the program prints bounds too."""
     side = -1 if published.bound in ("<", "≤") else 1
     margins, shown = [side * (each - published.value) for each in values], f"{statistics.mean(values):.6g}"
     if min(margins) > 0 or (min(margins) == 0 and (are_bounds or published.bound in ("≤", "≥"))):
@@ -146,7 +155,7 @@ def by_bound(values: Sequence[float], published: Published, are_bounds: bool) ->
         reason = f"The output's {shown} does not show whether the value is {published.text}."
         return Judgement("inconclusive", reason, "Have the program print more digits.")
     if max(margins) >= 0:
-        return Judgement("inconclusive", f"Only some of the runs give a value {published.text}.", COMPARE)
+        return Judgement("inconclusive", f"Only some executions give a value {published.text}.", COMPARE)
     if len(values) == 1:
-        return Judgement("inconclusive", f"The one observation, {shown}, is not {published.text}.", MORE)
-    return Judgement("mismatch", f"No run gives a value {published.text}. Their mean is {shown}.", COMPARE)
+        return Judgement("inconclusive", f"The only value, {shown}, is not {published.text}.", ANOTHER)
+    return Judgement("mismatch", f"No execution gives a value {published.text}. Their mean is {shown}.", COMPARE)

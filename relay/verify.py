@@ -28,7 +28,7 @@ class Verified(NamedTuple):
 
 
 def verify_artifact(folder: Path, key: str | None = None) -> Verified:
-    """It may be a zip. Raises `Corrupt`."""
+    """Check an artifact's folder or zip. With `key`, only that signer is accepted. Raises `Corrupt`."""
     with opened(folder) as unpacked:
         return verify_folder(unpacked, key)
 
@@ -47,21 +47,21 @@ def verify_folder(folder: Path, key: str | None) -> Verified:
         raise Corrupt(f"The signature in {ATTESTATION} does not hold: that file was changed.")
     statement, signer = signed
     if key and signer != key:
-        raise Corrupt(f"The artifact was signed by {signer}, not by the key that you pinned.")
+        raise Corrupt(f"The artifact was signed by {signer}, not by the key that you gave to --key.")
     state = check_log((folder / LOG).read_bytes(), statement["predicate"])
     check_files(sealed_files(state), with_made_source(folder, present, state))
     try:
         check_parts(folder, state)
         check_values(folder, state)
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise Corrupt(f"The artifact was not sealed whole ({error}).") from None
+        raise Corrupt(f"The artifact was incomplete when it was signed ({error}).") from None
     if attestation.statement(state, statement["predicate"]["publicKey"]) != statement:
-        raise Corrupt("The signed statement's files or verdicts are not those that the log gives.")
+        raise Corrupt(f"The files or verdicts signed in {ATTESTATION} are not those that the event log gives.")
     return Verified(state, signer)
 
 
 def digests(root: Path, folder: Path) -> Iterator[tuple[str, str]]:
-    """A link counts as its target's name, and is never followed."""
+    """Each file's path and hash. A link counts as its target's name, and is never followed."""
     waiting = [path for path in folder.iterdir() if path != root / ".work"]
     while waiting:
         name = (path := waiting.pop()).relative_to(root).as_posix()
@@ -85,12 +85,12 @@ def check_log(log: bytes, signed: dict[str, object]) -> State:
             f"{LOG} has {state.seq} whole events, but {signed.get('events')} were signed: it was cut or added to."
         )
     if state.head != signed.get("head") or state.sealed_head != state.head:
-        raise Corrupt(f"The last event of {LOG} is not the seal that was signed: the log was edited.")
+        raise Corrupt(f"The last event of {LOG} is not the one that was signed: the log was edited.")
     return state.as_finished()
 
 
 def with_made_source(folder: Path, present: dict[str, str], state: State) -> dict[str, str]:
-    """An artifact of patches may have had its `src/` made since."""
+    """The files without `src/`, which is checked here, if a user has made it from an artifact's patches."""
     made = {name: digest for name, digest in present.items() if name.startswith("src/")}
     if made and state.request.options.patches_only and listing_path(state.code) in present:
         code = {f"src/{name}": entry.digest for name, entry in listed(folder, state.code).items() if entry.digest}
@@ -121,7 +121,7 @@ def listed(folder: Path, ref: str) -> dict[str, Entry]:
 
 
 def check_parts(folder: Path, state: State) -> None:
-    """Code, environment, launchers, guide and evidence are those that their owners' events name."""
+    """Check that the code, environment, launchers, guide, evidence and verdicts are those that the events name."""
     sealed = sealed_files(state)
     made = {
         home + path: entry.digest
@@ -139,10 +139,11 @@ def check_parts(folder: Path, state: State) -> None:
         for task in json.loads((folder / "relay.json").read_bytes())["tasks"]
     }
     if recorded != {task.id: (task.verdict, task.values) for task in report(state).tasks}:
-        raise Corrupt("The verdicts in relay.json are not those that the log gives.")
+        raise Corrupt("The verdicts in relay.json are not those that the event log gives.")
 
 
 def check_values(folder: Path, state: State) -> None:
+    """Read each value again from the stored output of its execution."""
     for name, runs in state.scored(documented=True).items():
         for run in (run for run in runs if run.observations):
             home = folder / f"provenance/evidence/{name}/{run.folder}"

@@ -1,4 +1,4 @@
-"""Starts runs and sees them through."""
+"""The Python API, on which every front end is built: start a run, follow it, change it, and write its artifact."""
 
 import uuid
 from collections.abc import Generator, Iterator, Mapping
@@ -63,7 +63,7 @@ class Client:
         run: str | None = None,
         thread: Thread | None = None,
     ) -> str:
-        """Check and upload the inputs, and hand the baton to intake. Bad input raises before any run exists."""
+        """Check and store the inputs, start a run, and return its id. Bad input raises before any run exists."""
         content = self.read_tasks(tasks) if tasks else None
         folder = Path(source).resolve()
         if out and folder.is_dir() and out.resolve().is_relative_to(folder):
@@ -93,7 +93,7 @@ class Client:
         return self.begin(started, out, run)
 
     def submit_paper(self, paper: str, options: Options) -> str:
-        """A run that ends when its tasks are frozen, so that a model's reading of a paper is on record too."""
+        """Start a run that only lists a paper's tasks, so that the model's work on the paper is in an event log too."""
         if not self.settings.nats_url:
             check_keys(options)
         source = no_source(Path(paper).name, self.store.blobs)
@@ -111,6 +111,7 @@ class Client:
         out: Path | None = None,
         key: str | None = None,
     ) -> str:
+        """Verify an artifact, start a run that executes it as it is, and return that run's id."""
         from relay.client.reproduction import start_from
 
         self.check(options, out)
@@ -128,6 +129,7 @@ class Client:
         return run
 
     def check(self, options: Options, out: Path | None) -> None:
+        """Raise if `out` is taken, or this machine lacks what the options ask for."""
         if out:
             check_free(out.resolve())
         if not self.settings.nats_url:  # otherwise it is the bots' machines that need these
@@ -149,7 +151,7 @@ class Client:
                 f"The tasks file {path} cannot be read ({error.strerror}). Check the path given to --tasks."
             ) from None
         if len(content) > MAX_TASKS_FILE:
-            raise BadInput(f"{path} is over 20 MB, which no tasks file is. Check the path given to --tasks.")
+            raise BadInput(f"{path} is over 20 MB, too large for a tasks file. Check the path given to --tasks.")
         parse_tasks(content, path.name, self.settings.max_tasks)
         return content
 
@@ -188,7 +190,7 @@ class Client:
             yield state
 
     def watch(self, run: str) -> Iterator[State]:
-        """For bots on other machines. They leave alone a run that met damaged content, until it is followed again."""
+        """`follow`, for bots on other machines. A run that they left for damaged content is offered to them again."""
         seen = (state := self.journal.state(run)).seq
         for key in state.ready if damage_met(self.store.last(run)) else ():
             self.journal.offer(state, key)
@@ -217,7 +219,7 @@ class Client:
         return self.journal.state(self.journal.find(prefix))
 
     def workers(self) -> list[Presence]:
-        """Those that answer now."""
+        """The workers on NATS that answer now."""
         found = []
         for answer in self.store.workers():
             with suppress(ValueError):  # from a bot of someone else's making
@@ -230,7 +232,7 @@ class Client:
         try:
             return self.journal.append(run, ev.USER, ev.RunChanged(change=change, basis=basis))
         except Rejected as error:
-            raise BadInput(f"Run {run} cannot take that: {error}. Nothing was changed.") from None
+            raise BadInput(f"Run {run} cannot accept that: {error}. Nothing was changed.") from None
 
     def cancel(self, run: str) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The later bot: a run that starts from an artifact alone."""
+"""Makes the first event of a reproduction: a run that starts from an artifact alone."""
 
 import json
 import os
@@ -46,7 +46,7 @@ def start_from_verified(
         raise BadInput("This artifact needs --data: a folder with exactly the files that its setup/data.json lists.")
 
     def tree(home: str, ref: str) -> str:
-        """With the modes and empty folders of the listing, which an archive may have lost."""
+        """Store a part of the artifact, with the modes and empty folders of its listing, which a zip may have lost."""
         entries = listed(folder, ref)
         found = Tree(blobs).add(
             {

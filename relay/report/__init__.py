@@ -1,4 +1,4 @@
-"""What a run amounts to: a verdict on each task, derived from the state."""
+"""A run's report: the verdict on each task, with its reason and next step, computed from the run's state."""
 
 import re
 import statistics
@@ -16,6 +16,7 @@ from relay.records.base import FEW_REPEATS
 from relay.report import exhibits
 from relay.report.exhibits import Exhibit, FigureReport, Judged, ProgramReport
 from relay.state import State, addressed
+from relay.text import count, first_few
 
 Verdict = Literal["reproduced", "inconclusive", "mismatch", "blocked", "limited", "invalid", "measured"]
 
@@ -34,11 +35,11 @@ class TaskReport(Record):
     interval: tuple[float, float] | None = None
     variability: Literal["stable", "variable"] | None = None
     spread_known: bool = False
-    """False when all observations are the same: that may be a fixed seed, and says nothing of other seeds."""
+    """False when all values are the same: that may be a fixed seed, and says nothing of other seeds."""
     verdict: Verdict | None = None
     """None until the task is settled."""
     category: Literal["stable", "variable", "outside", "blocked", "limited"] | None = None
-    """The method's own category, which goes by the interval alone."""
+    """A simpler classification, by the interval alone. It takes no account of the audit."""
     audit: Literal["valid", "uncertain", "invalid"] | None = None
     reason: str | None = None
     next_step: str | None = None
@@ -46,16 +47,16 @@ class TaskReport(Record):
     unprobed: str | None = None
     """Why the audit could not test that the value responds to its data."""
     agrees: bool | None = None
-    """In a reproduction: the mean lies in the original's interval, the audit is valid, and no doubt is open."""
+    """In a reproduction: the mean lies in the original's interval, the audit is valid, and nothing awaits approval."""
     original_interval: tuple[float, float] | None = None
     located_by: Locator | None = None
-    """What said where in the output the value stands."""
+    """How the value was found in the output."""
     as_documented: float | None = None
     """The value with the seed left as the authors have it."""
     conflict: str | None = None
-    """How the output says that the number which was pointed at is not the task's."""
+    """Why the number that someone pointed at seems, by its label, not to be the task's."""
     assumed: list[str] = []
-    """What the task left unsaid, and how that was taken."""
+    """The choices that were made in finding the value, where the task left them open."""
     digits_match: bool | None = None
     """Whether the mean, rounded as the paper prints it, is the published value."""
     judged: Judged | None = None
@@ -123,9 +124,9 @@ class Report(Record):
     @property
     def programs_text(self) -> str:
         ran, made = sum(each.status == "ran" for each in self.programs), len(self.figures)
-        text = f"{ran} of {len(self.programs)} program{'s' * (len(self.programs) != 1)} ran"
+        text = f"{ran} of {count(len(self.programs), 'program')} ran"
         joint = ", and made" if ran else " to the end, but the attempt made"
-        return f"{text}{joint} {made} figure{'s' * (made != 1)}." if made else f"{text}."
+        return f"{text}{joint} {count(made, 'figure')}." if made else f"{text}."
 
     @property
     def all_well(self) -> bool:
@@ -189,12 +190,14 @@ def notes(state: State) -> Iterator[str]:
     environment, every = state.environment, state.experiments.values()
     if state.request.authors_tasks:
         yield (
-            "The authors supplied the tasks, in the tasks.toml of their repository. They were not held against the "
-            "paper, and that file cannot widen the tolerance."
+            "The authors supplied the tasks, in the tasks.toml of their repository. Its values were not compared with "
+            "the paper, and that file cannot widen the tolerance."
         )
     if ignored := state.request.source.ignored:
-        names = ", ".join(ignored[:5]) + f" and {len(ignored) - 5} more" * (len(ignored) > 5)
-        yield f"Git ignores {names}. The artifact holds such a file only if a run needs it; its guide says which."
+        yield (
+            f"Git ignores {first_few(ignored)}. The artifact holds such a file only if an experiment needs it; "
+            "its guide says which."
+        )
     used = (environment.of(each.name).packages for each in every) if environment else ()
     if version := next((packages["octave"] for packages in used if "octave" in packages), None):
         yield f"The MATLAB code was run with GNU Octave {version}, whose random draws and some algorithms differ."
@@ -279,10 +282,14 @@ def settle(
     rule: Rule | None,
     own_seed: float | None,
 ) -> tuple[Verdict | None, str | None, str | None]:
-    """The verdict, its reason and the next step. Nothing is `reproduced` without every repetition and a clean audit."""
+    """The verdict, its reason and the next step. Nothing is `reproduced` without all its values and a clean audit."""
     published, audit, block = state.published.get(task.id), state.audits.get(task.id), state.blocks.get(task.id)
     if audit and audit.result == "invalid":
-        return "invalid", audit.reason, "Look at the place named: the value is not a fresh measurement."
+        return (
+            "invalid",
+            audit.reason,
+            "Look at the place that the reason names: the value was not measured as its task says.",
+        )
     if block:
         return block.verdict, block.reason, addressed(block.next_step, state.run)
     if not audit and state.open:
@@ -290,9 +297,14 @@ def settle(
     if failure := next((run.failure for run in runs if run.failure), None):
         return failure.verdict, failure.message, addressed(failure.next_step, state.run)
     if len(values) < repeats:
-        return "blocked", f"The run ended with {len(values)} of {repeats} values.", "Start a new run."
+        got = f"only {len(values)} of {repeats} values" if values else "no value"
+        return "blocked", f"The run ended with {got}.", "Start a new run."
     if rule and rule.conflict:
-        return "inconclusive", rule.conflict, "Point at the task's own value, or correct the task, in a new run."
+        return (
+            "inconclusive",
+            rule.conflict,
+            "Correct the task, or where it says that its value is, and start a new run.",
+        )
     if published and not published.bound and verdict.off_by_a_hundred(statistics.mean(values), published.value):
         key = "printed_as" if task.unit in ("%", "fraction") else "unit"
         if not task.printed_as and task.unit in (None, "%", "fraction"):
@@ -313,12 +325,14 @@ def settle(
     if (not audit or leads) and not differs:
         doubt = f"The audit is uncertain. {audit.reason}" if audit else "The values were not audited."
         patch = next((lead.patch for lead in leads if lead.patch), None)
-        approve = f"Someone other than its author can read the patch, then run `relay approve {state.run} {patch}`."
-        return "inconclusive", doubt, approve if patch else "Settle the doubt named, then start a new run."
+        approve = f"Someone other than its author can read the repair, then run `relay approve {state.run} {patch}`."
+        return "inconclusive", doubt, approve if patch else "Look into what the audit noticed, then start a new run."
     if published and published.doubt:
         return "inconclusive", published.doubt, "Check the value against the paper, and give it in a tasks file."
     if differs and state.experiments[runs[0].experiment].merged_processes:
-        reason = "The value differs, but the authors ran several processes, among which the work is split otherwise."
+        reason = (
+            "The value differs, but it ran as one process where the authors ran several, which can change the result."
+        )
         return "inconclusive", reason, "Run the authors' command on a machine with as many GPUs or cores as they had."
     return judged or ("measured", None, None)
 

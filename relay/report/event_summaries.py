@@ -1,4 +1,4 @@
-"""An event in a sentence."""
+"""One sentence for each event, as the terminal and the viewer show it."""
 
 from relay import events as ev
 from relay.report import dollars
@@ -23,9 +23,9 @@ def gist(event: ev.Event) -> str:
         case ev.Probed.type:
             return f"Probed {data['execution']['experiment']}: {data['execution']['probe']}"
         case ev.TurnClaimed.type:
-            return f"{'Took over' if data.get('replaces') else 'Claimed'} handoff {event.cause}."
+            return f"{'Took over' if data.get('replaces') else 'Started'} turn {event.cause}."
         case ev.TurnReleased.type:
-            return f"Handed the turn back. {data.get('reason')}"
+            return f"Stopped before the turn was done. {data.get('reason')}"
     return str(data.get("summary") or event.type)
 
 

@@ -1,4 +1,4 @@
-"""A run as a checker sees it: the state of each table, figure and program."""
+"""The part of a report that says how each of the paper's tables and figures, and each documented program, came out."""
 
 import re
 from collections import Counter
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from relay.records import Figure, Record
 from relay.state import State, addressed
+from relay.text import count
 
 if TYPE_CHECKING:
     from relay.report import TaskReport
@@ -27,7 +28,7 @@ UNREAD = "No numbers could be read from it. Check it by hand, or give the paper'
 
 
 class Judged(Record):
-    """By a person, and never a verdict."""
+    """A person's own comparison with the paper. It is never a verdict."""
 
     outcome: Literal["matches", "differs"]
     author: str
@@ -78,7 +79,7 @@ def judged(state: State, about: str, basis: str) -> Judged | None:
 
 
 def programs(state: State) -> Iterator[ProgramReport]:
-    """Without those that have yet to run."""
+    """How each documented program ended. Those that have yet to run are left out."""
     last = {run.experiment: run for run in state.executions if run.purpose in ("smoke", "discovery", "download")}
     for each in state.programs:
         run, whole = last.get(each.name), state.discovered.get(each.name)
@@ -104,7 +105,7 @@ def figures(state: State) -> list[FigureReport]:
 
 
 def exhibits(state: State, tasks: Sequence["TaskReport"], made: Sequence[FigureReport]) -> list[Exhibit]:
-    """Trouble first, and then in the paper's order."""
+    """Each table and figure: trouble first, and then in the paper's order."""
     found = [*tables(state, tasks), *printed_figures(state, made)]
     found += [
         Exhibit(kind="table", name=each.name, caption=each.caption, standing="open", text=UNREAD)
@@ -139,7 +140,7 @@ def tables(state: State, tasks: Sequence["TaskReport"]) -> Iterator[Exhibit]:
 def tally(tasks: Sequence["TaskReport"]) -> str:
     good = [each for each in tasks if each.verdict == "reproduced"]
     near = sum(each.digits_match is False for each in good)
-    text = f"{len(good)} of {len(tasks)} {'value' if len(tasks) == 1 else 'values'} reproduced"
+    text = f"{len(good)} of {count(len(tasks), 'value')} reproduced"
     text += f", {near} of them not to every digit" if near else ", to every digit" * bool(good)
     names = {"mismatch": "different", "blocked": "with no value", "limited": "out of reach here", None: "pending"}
     others = Counter(names.get(each.verdict, each.verdict) for each in tasks if each.verdict != "reproduced")
@@ -152,7 +153,7 @@ def printed_figures(state: State, made: Sequence[FigureReport]) -> Iterator[Exhi
         if ours := [one for one in made if one.where == each.name]:
             yield figure(each.name, each.caption, ours, parts=len(each.pictures))
         else:
-            text = "No figure that was made is known to be this one. It may be a drawing, or have another name."
+            text = "No figure that the code made was matched to this one. It may be a drawing, or have another name."
             yield Exhibit(kind="figure", name=each.name, caption=each.caption, standing="open", text=text)
 
 
@@ -173,7 +174,7 @@ def figure(name: str, caption: str, made: Sequence[FigureReport], parts: int = 1
         standings.add("open")
         said.append(f"the paper has {parts} parts")
     if all(each.found_by == "looks" and not each.judged for each in made):
-        said.append("only its looks suggest that it is this one")
+        said.append("matched to this figure only by its looks")
     return Exhibit(
         kind="figure",
         name=name,

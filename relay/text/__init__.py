@@ -1,4 +1,4 @@
-"""Text that came from outside."""
+"""Text helpers: decoding files, making outside text safe to show, and wording counts, lists and durations."""
 
 import csv
 import io
@@ -11,20 +11,20 @@ CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800
 
 
 def decode(content: bytes) -> str:
-    """A file as an editor or a spreadsheet saved it. A fixed order, since guessing by statistics garbles tables."""
+    """The text of a file. Encodings are tried in a fixed order, since guessing by statistics garbles tables."""
     from bs4 import UnicodeDammit
 
     return content and UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    """Safe to put in a message or on a terminal."""
+    """The text on one line, cut to `limit` and without control characters, so safe in a message or on a terminal."""
     line = " ".join(CONTROL.sub("", text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def is_unicode(path: str) -> bool:
-    """A file's name is bytes, which need not be UTF-8."""
+    """Whether a file's name is UTF-8. On disk it may be any bytes."""
     return path.encode(errors="replace").decode() == path
 
 
@@ -41,6 +41,11 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """Such as `a, b, c and 4 more`."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
 def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
@@ -48,7 +53,7 @@ def duration(seconds: float) -> str:
 
 
 def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
-    """Text that a spreadsheet would take for a formula gets a quote before it."""
+    """The rows as CSV. Text that a spreadsheet would take for a formula gets a quote before it."""
 
     def cell(value: object) -> object:
         return re.sub(r"^(?=[-+=@])", "'", one_line(value, 2000)) if isinstance(value, str) else value

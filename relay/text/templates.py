@@ -32,7 +32,7 @@ def block(text: str, language: str = "") -> str:
 
 
 def data(text: object) -> str:
-    """For a brief: text that cannot close its own tag."""
+    """For a model's prompt: text that cannot close its own tag."""
     return "<data>\n" + re.sub(r"(?i)<(/?data)", r"<\\\1", CONTROL.sub("", str(text))).strip("\n") + "\n</data>"
 
 

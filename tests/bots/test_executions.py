@@ -120,6 +120,8 @@ def test_the_wait_is_announced_once_after_the_unscored_run(steady, capsys):
     lines = capsys.readouterr().err.splitlines()
     (at,) = (number for number, line in enumerate(lines) if "to come" in line)
     seconds = steady.state.executions[0].seconds
-    assert lines[at].startswith(f"3 executions to come (2 scored runs, 1 probe) will take about {3 * seconds:.1f} s.")
+    assert lines[at].startswith(
+        f"3 executions to come (2 scored, 1 for the audit) will take about {3 * seconds:.1f} s."
+    )
     assert "If the values differ, up to 3 more" in lines[at]
-    assert "unscored" in "".join(lines[:at]) and "repetition 0" in lines[at + 1]
+    assert "unscored" in "".join(lines[:at]) and "scored execution 0" in lines[at + 1]

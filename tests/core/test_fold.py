@@ -82,7 +82,7 @@ def test_published_values_are_frozen_once(tmp_path):
     log = Log(tmp_path, to("intake"))
     log.add("intake", FROZEN, log.claim("intake", "1.0"))
     assert log.state.blind().published == {} != log.state.published
-    with pytest.raises(Rejected, match="frozen"):
+    with pytest.raises(Rejected, match="the tasks are already fixed"):
         log.add("intake", FROZEN, log.claim("intake", "3.0"))
 
 

@@ -44,6 +44,13 @@ def test_verdicts(values, published, verdict):
     assert bool(judged.reason) == bool(judged.next_step) == (verdict != "reproduced")
 
 
+@pytest.mark.parametrize("printed", ["82", "<0.05"])
+def test_one_value_that_differs_asks_for_no_more_executions_than_settle_it(printed):
+    published = parse_published(printed)[0]
+    assert "`--repeats 2` if the program has no randomness" in judge([70.0], published).next_step
+    assert judge([70.0] * 2, published).verdict == "mismatch"
+
+
 @given(st.floats(1, 100), st.floats(26, 1000))
 def test_noise_never_buys_a_match(mean, noise):
     published = parse_published(f"{mean * 1.1:.4f}")[0]

@@ -12,6 +12,8 @@ import typer.main
 from helpers import ROOT, SCORE, contents, prepare, wait_for, write
 
 from relay.frontends.cli import application
+from relay.frontends.cli.output import print_report
+from relay.report import OpenQuestion, Report, TaskReport
 
 GOOD = {"repo/run.py": f"print('accuracy:', {SCORE})", "tasks.toml": '[[task]]\nmetric = "accuracy"'}
 
@@ -103,7 +105,7 @@ def test_detach_then_follow_and_list(relay, tmp_path):
     assert (shown.returncode, "mismatch" in shown.stdout, "Next:" in shown.stdout) == (1, True, True)
 
 
-def test_a_terminal_shows_the_baton_the_repetitions_and_the_latest_line(relay):
+def test_a_terminal_shows_the_turn_the_executions_and_the_latest_line(relay):
     code = f"import time; print('warming up'); time.sleep(1.5); print('accuracy:', {SCORE})"
     ours, theirs = pty.openpty()
     relay.env |= {"TERM": "xterm", "COLUMNS": "120"}
@@ -113,8 +115,34 @@ def test_a_terminal_shows_the_baton_the_repetitions_and_the_latest_line(relay):
         with suppress(OSError):
             while chunk := os.read(ours, 65536):
                 screen += chunk
-    for shown in (b"runner: Score", b"1/2 repetitions", b"warming up"):
+    for shown in (b"runner: Start run, scored execution", b"1/2 executions", b"warming up"):
         assert shown in screen
+
+
+def test_the_report_gives_each_reason_advice_and_assumption_once(capsys):
+    def task(id, reason, next_step, **fields):
+        unknown = dict.fromkeys(("unit", "experiment", "published", "published_text"))
+        return TaskReport(
+            id=id, metric=id, values=[], verdict="blocked", reason=reason, next_step=next_step, **unknown, **fields
+        )
+
+    tasks = [
+        task("a", "No data.", "Give --data.", assumed=["The last is taken."]),
+        task("b", "Two numbers fit.", "Use `relay answer r`."),
+        task("c", "No labels.", "Give --data.", assumed=["The last is taken."]),
+        task("d", "No data.", "Give --data."),
+    ]
+    asked = [OpenQuestion(id="q1", text="Which?", choices=[], tasks=("b",))]
+    run = {"run": "r", "status": "waiting", "source": "repo", "started": None, "head": "", "events": 1}
+    print_report(Report(**run, tasks=tasks, questions=asked, failed_checks=[]))
+    assert capsys.readouterr().out.split("\n\n")[2:] == [
+        "a, d: blocked. No data.\nc: blocked. No labels.\n  Next, for each of these: Give --data.",
+        "b: blocked. Two numbers fit.\n  Next: Answer question q1, below.",
+        "Check that the right numbers were taken from the output. These choices were made for you:\n"
+        "  a, c: The last is taken.",
+        "Question q1: Which?\n  relay answer r ANSWER --question q1",
+        "ANSWER is your own text, or `skip`.\n",
+    ]
 
 
 def test_doctor(relay):

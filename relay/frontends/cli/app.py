@@ -1,4 +1,4 @@
-"""The application, and the arguments that several commands share."""
+"""The `relay` application, the arguments that several commands share, and the checks of what is given for them."""
 
 import os
 import re
@@ -53,44 +53,82 @@ class SandboxChoice(StrEnum):
     none = "none"
 
 
-Run = Annotated[str, Argument(metavar="RUN", help="A run's id, or a unique prefix of it.")]
+Run = Annotated[str, Argument(metavar="RUN", help="A run's id, or its first few characters. `relay runs` lists them.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
-At = Annotated[int | None, Option(metavar="N", help="As of event N.")]
-Jobs = Annotated[int, Option(min=1, max=256, metavar="N", help="Turns taken at once.")]
+At = Annotated[
+    int | None, Option(metavar="N", help="Use the run as it was after event N. `relay log` numbers the events.")
+]
+Jobs = Annotated[int, Option(min=1, max=256, metavar="N", help="How many executions or other steps may go on at once.")]
 Out = Annotated[
     Path | None, Option(metavar="DIR", help="A new or empty folder for the artifact. [default: NAME-artifact]")
 ]
 
 
 Artifact = Annotated[Path, Argument(metavar="ARTIFACT", help="An artifact's folder, or a zip of it.")]
-Data = Annotated[Path | None, Option(metavar="DIR", help="Data to mount read-only; hashed, not stored.")]
+Data = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR", help="A folder of data that the code may read. Its files' hashes are recorded, not the files."
+    ),
+]
 Repeats = Annotated[
     str | None,
-    Option(metavar="N|auto", help="Scored runs of each experiment. auto: 2, or 5 if they differ or it takes a seed."),
+    Option(
+        metavar="N|auto",
+        help="How many scored executions each experiment gets. auto: 2, or 5 if their values differ or the program "
+        "takes a seed.",
+    ),
 ]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="The longest that one execution may take. [default: a day]")
 ]
-AsOf = Annotated[datetime | None, Option(formats=["%Y-%m-%d"], metavar="DATE", help="The code's date, as YYYY-MM-DD.")]
-Sandbox = Annotated[SandboxChoice | None, Option(help="What isolates the code. [default: auto]")]
+AsOf = Annotated[
+    datetime | None,
+    Option(
+        formats=["%Y-%m-%d"],
+        metavar="DATE",
+        help="Install the packages of this day, written YYYY-MM-DD. [default: when the code last changed]",
+    ),
+]
+Sandbox = Annotated[
+    SandboxChoice | None, Option(help="What keeps the study's code away from the rest of this machine. [default: auto]")
+]
 Models = Annotated[
     list[str] | None,
-    Option("--model", metavar="[ROLE=]NAME", help="A Claude or Gemini model, or openai/NAME, for all bots or for one."),
+    Option(
+        "--model",
+        metavar="[ROLE=]NAME",
+        help="A language model to help the bots: a Claude or Gemini model, or openai/NAME. With ROLE=, it helps only "
+        "that bot. Can be given several times.",
+    ),
 ]
-Budget = Annotated[float | None, Option(metavar="X", help="The most that models may cost, in dollars. [default: 5]")]
-Method = Annotated[str | None, Option(metavar="NAME", help="The rows to take from the paper's tables, or `all`.")]
+Budget = Annotated[
+    float | None, Option(metavar="X", help="The most that language models may cost, in US dollars. [default: 5]")
+]
+Method = Annotated[
+    str | None, Option(metavar="NAME", help="The method whose rows to take from the paper's tables, or `all`.")
+]
 Gpus = Annotated[bool, Option("--gpus", help="Run the experiments on NVIDIA GPUs, with CUDA builds of the packages.")]
 Offline = Annotated[bool, Option("--offline", help="Never let the code download data.")]
-Detach = Annotated[bool, Option("--detach", help="Start the run and return at once.")]
-Key = Annotated[str | None, Option(metavar="FINGERPRINT", help="Accept only this signer.")]
+Detach = Annotated[bool, Option("--detach", help="Start the run in the background, print its id, and return at once.")]
+Key = Annotated[
+    str | None,
+    Option(metavar="FINGERPRINT", help="Accept the artifact only if the key with this fingerprint signed it."),
+]
 Agent = Annotated[
     str | None,
-    Option(metavar="COMMAND", help="A coding agent for what stays blocked: claude, codex, gemini, or any command."),
+    Option(
+        metavar="COMMAND",
+        help="A coding agent to work on tasks that stay blocked: claude, codex, gemini, or any command.",
+    ),
 ]
-AgentTimeout = Annotated[float, Option(min=1, max=1e7, metavar="SECONDS", help="For each of the agent's rounds.")]
+AgentTimeout = Annotated[
+    float, Option(min=1, max=1e7, metavar="SECONDS", help="The longest that the agent may work on each try.")
+]
 
 
 def connect() -> "Client":
+    """Open the store of runs. A coding agent that a run has started may not."""
     from relay.client import Client
     from relay.operations.handback.mailbox import IN_AGENT
 
@@ -108,13 +146,15 @@ def agent_from(command: str | None, seconds: float, detach: bool = False) -> "Co
     from relay.operations.agent import CodingAgent
 
     if detach:
-        raise BadInput("--agent needs this process to stay. Leave out --detach, or use `relay resume RUN --agent`.")
+        raise BadInput(
+            "--agent cannot work in the background. Leave out --detach, or use `relay resume RUN --agent COMMAND`."
+        )
     (agent := CodingAgent(command, seconds)).check()
     return agent
 
 
 def options_from(base: "Options | None" = None, **given: Any) -> "Options":
-    """What is not given stays as in `base`."""
+    """Check the options that were typed, and make a run's options of them. What is not given stays as in `base`."""
     from relay.inputs.published import parse_tolerance
     from relay.records import Options
     from relay.records.base import REPEATS
@@ -138,7 +178,7 @@ def options_from(base: "Options | None" = None, **given: Any) -> "Options":
         if given["models"].keys() - {"default", *THINKING} or not all(given["models"].values()):
             raise BadInput(f"Write --model NAME or --model ROLE=NAME, with one of the roles {', '.join(THINKING)}.")
     if not all(re.fullmatch(r"[A-Za-z0-9][\w-]{0,79}", role, re.ASCII) for role in given.get("also", ())):
-        raise BadInput("--also takes a role's name.")
+        raise BadInput("--also takes the name of an installed bot, in letters, digits, - and _.")
     if "tolerance" in given:
         try:
             given["tolerance"] = parse_tolerance(given["tolerance"])
@@ -155,6 +195,7 @@ def check_budget(budget: float | None) -> None:
 
 
 def fingerprint(key: str | None) -> str | None:
+    """What was given to --key, as 64 lower-case digits."""
     plain = key and key.strip().lower().removeprefix("sha256:")
     if plain is not None and (len(plain) != 64 or plain.strip("0123456789abcdef")):
         raise BadInput("--key takes a signer's fingerprint, the 64 hexadecimal digits that `relay verify` prints.")

@@ -13,8 +13,12 @@ from relay.frontends.cli.app import Artifact, Json, app
 @app.command()
 def deposit(
     artifact: Artifact,
-    out: Annotated[Path | None, Option(metavar="FILE", help="The zip. [default: NAME-artifact.zip]")] = None,
-    citation: Annotated[Path | None, Option(metavar="FILE", help="In place of the source's CITATION.cff.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The zip file to write. [default: NAME-artifact.zip]")
+    ] = None,
+    citation: Annotated[
+        Path | None, Option(metavar="FILE", help="A CITATION.cff to use instead of the source's.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Verify an artifact and zip it for Zenodo, with its authors and licence. Uploads nothing."""

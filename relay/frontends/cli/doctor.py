@@ -1,4 +1,4 @@
-"""Tries each thing that a run needs."""
+"""The checks of `relay doctor`. Each is named by its function, which returns what it found or raises the problem."""
 
 import json
 import os
@@ -41,16 +41,16 @@ class Check(NamedTuple):
 def examine() -> list[Check]:
     settings = load()
 
-    def attempt(probe: Callable[[Settings], str], otherwise: Literal["warning", "failed"] = "failed") -> Check:
+    def attempt(check: Callable[[Settings], str], otherwise: Literal["warning", "failed"] = "failed") -> Check:
         try:
-            return Check(probe.__name__, "ok", probe(settings))
+            return Check(check.__name__, "ok", check(settings))
         except (RelayError, OSError, ImportError, ValueError, subprocess.TimeoutExpired) as error:
-            return Check(probe.__name__, otherwise, one_line(str(error), 600))
+            return Check(check.__name__, otherwise, one_line(str(error), 600))
 
-    needed = [attempt(probe) for probe in (store, sandbox, bots)]
+    needed = [attempt(check) for check in (store, sandbox, bots)]
     served = [durability, replicas, access] if settings.nats_url and needed[0].result == "ok" else []
     wished = [*served, *([] if settings.nats_url else [home]), platform, packages, disk, git, compiler, gpus, models]
-    return needed + [attempt(probe, "warning") for probe in wished]
+    return needed + [attempt(check, "warning") for check in wished]
 
 
 def store(settings: Settings) -> str:
@@ -124,7 +124,7 @@ def models(settings: Settings) -> str:
             raise Unavailable(f"The server of OPENAI_BASE_URL, on {endpoint.host()}, has no model. Load one.")
         shown = [f"openai/{name}" + " (free)" * endpoint.is_free(name) for name in names[:5]]
         known.append(one_line(f"{endpoint.host()} serves {count(len(names), 'model')}: {', '.join(shown)}", 500))
-    return "; ".join(known) or "no API key and no OPENAI_BASE_URL, so runs go by rules alone"
+    return "; ".join(known) or "no API key and no OPENAI_BASE_URL, so runs go on without a model"
 
 
 def sandbox(settings: Settings) -> str:
@@ -181,7 +181,7 @@ def git(settings: Settings) -> str:
 
 
 def compiler(settings: Settings) -> str:
-    return found("gcc", "one is fetched from conda-forge for each environment that builds a package")
+    return found("gcc", "a compiler is fetched from conda-forge for each environment that builds a package")
 
 
 def found(program: str, loss: str) -> str:

@@ -1,4 +1,4 @@
-"""Keeps a process at a run: in the foreground, in the background, or as a bot."""
+"""Carries a run on from the command line: in the foreground, in the background, or as a bot on NATS."""
 
 import logging
 import subprocess
@@ -25,10 +25,12 @@ if TYPE_CHECKING:
 
 
 def attend(client: Client, run: str, jobs: int, as_json: bool, agent: "CodingAgent | None" = None) -> None:
+    """Show the run's progress until it ends or waits, then print its report and exit."""
     state = client.journal.state(run)
     if state.open and sandbox_kind(state, client.store.blobs, client.settings) != state.request.options.sandbox:
         print(
-            "This run asks for no sandbox, but nobody on this machine has consented, so here it gets one. "
+            "This run was started with --sandbox none, but nobody has allowed that on this machine, so it gets a "
+            "sandbox here. "
             f"If you trust its code: relay resume {run} --sandbox none",
             file=sys.stderr,
         )
@@ -52,6 +54,7 @@ def attend(client: Client, run: str, jobs: int, as_json: bool, agent: "CodingAge
 
 
 def detach(client: Client, run: str, jobs: int, as_json: bool) -> None:
+    """Leave the run to a background process, or to the bots on NATS, and print its id."""
     report = client.report(client.journal.state(run))
     if not client.settings.nats_url:
         (client.settings.home / "out").mkdir(exist_ok=True)
@@ -63,6 +66,7 @@ def detach(client: Client, run: str, jobs: int, as_json: bool) -> None:
 
 
 def serve(client: Client, bots: Mapping[str, Bot], jobs: int) -> None:
+    """Take these bots' turns from NATS until stopped, waiting whenever the server is away."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     log.setLevel(logging.INFO)
     worker = Worker(client.journal, bots, client.settings)

@@ -25,20 +25,25 @@ def evaluate(
     model: Annotated[
         str | None, Option(metavar="NAME", help="A Claude or Gemini model, or openai/NAME, as the agent.")
     ] = None,
-    name: Annotated[str | None, Option(metavar="TEXT", help="What the tables call the agent.")] = None,
+    name: Annotated[str | None, Option(metavar="TEXT", help="The agent's name in the tables of results.")] = None,
     give: Annotated[
         list[str] | None,
         Option(
             metavar="WHAT",
-            help="raw, full, no-code, no-environment, no-launchers, no-guide, or all. [default: raw,full]",
+            help="What the agent gets: raw (the original repository), full (the artifact), the artifact without one "
+            "part (no-code, no-environment, no-launchers, no-guide), or all of these in turn. [default: raw,full]",
         ),
     ] = None,
-    attempts: Annotated[int, Option(min=1, max=100, metavar="N", help="Fresh attempts at each.")] = 1,
-    out: Annotated[Path, Option(metavar="DIR", help="For the results. A second call adds to them.")] = Path(
-        "evaluation"
-    ),
-    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Attempts at once.")] = 1,
-    agent_timeout: Annotated[float, Option(min=1, max=1e7, metavar="SECONDS", help="For one attempt.")] = 3600,
+    attempts: Annotated[
+        int, Option(min=1, max=100, metavar="N", help="How many attempts the agent makes at each.")
+    ] = 1,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="A folder for the results. A later evaluation adds to them.")
+    ] = Path("evaluation"),
+    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="How many attempts may go on at once.")] = 1,
+    agent_timeout: Annotated[
+        float, Option(min=1, max=1e7, metavar="SECONDS", help="The longest that one attempt may take.")
+    ] = 3600,
     repeats: Repeats = "1",
     timeout: Timeout = None,
     budget_usd: Budget = None,
@@ -46,7 +51,10 @@ def evaluate(
     sandbox: Sandbox = None,
     as_json: Json = False,
 ) -> None:
-    """Measure how much artifacts help an agent. With none named, the baseline runs what it is given."""
+    """Measure how much artifacts help an agent to rerun a study.
+
+    Without --agent or --model it measures a baseline, which changes nothing and runs what it is given.
+    """
     from relay import settings
     from relay.artifact.writer import check_free
     from relay.client import check_keys
@@ -61,7 +69,7 @@ def evaluate(
         repeats=repeats, timeout=timeout, sandbox=sandbox, budget_usd=budget_usd, models=model and [model]
     )
     if model and (agent or "=" in model):
-        raise BadInput("There is one agent: give --agent COMMAND or --model NAME.")
+        raise BadInput("An evaluation measures one agent: give either --agent COMMAND or --model NAME.")
     if any((folder / "task.txt").is_file() for folder in folders):
         if agent or give or not all((folder / "task.txt").is_file() for folder in folders):
             raise BadInput("CORE-Bench tasks are answered by the bots: give no artifacts, --agent or --give with them.")
@@ -91,6 +99,7 @@ def evaluate(
 
 
 def answer_all(folders: list[Path], options: "Options", out: Path, as_json: bool) -> None:
+    """Answer the questions of CORE-Bench tasks, and exit."""
     from relay.client import new_folder
     from relay.operations.evaluation import corebench
     from relay.text import one_line

@@ -10,7 +10,7 @@ from relay.text import count, duration
 
 
 def paces(state: State) -> dict[str, tuple[float, bool]]:
-    """By experiment, the seconds of one repetition, and whether a run was seen to its end."""
+    """By experiment, the seconds that one scored execution takes, and whether one was timed to its end."""
     found = {}
     runs = (run for run in state.executions if not run.failure and run.experiment in state.experiments)
     for run in sorted(runs, key=lambda run: run.ending == "exited"):
@@ -24,7 +24,7 @@ def has_steps(state: State, experiment: Experiment) -> bool:
 
 
 def forecast(state: State, jobs: int, probe_seconds: float) -> str:
-    """Empty unless scored runs are waiting, and each of their experiments has been timed."""
+    """The estimate in words. Empty unless scored executions are waiting, and their experiments have been timed."""
     scoring = Counter(turn.handoff.experiment or "" for turn in state.open.values() if turn.handoff.step == "score")
     if not scoring or not scoring.keys() <= (pace := paces(state)).keys():
         return ""
@@ -35,12 +35,12 @@ def forecast(state: State, jobs: int, probe_seconds: float) -> str:
         proofs = [min(*seconds.values(), workflow.WHOLE_PROOF_SECONDS)]
     each_run = [pace[name][0] for name in scoring.elements()]
     total = max(sum(each_run) / jobs, *each_run) + sum(probes) + sum(proofs)
-    kinds = {"scored run": len(each_run), "probe": len(probes), "proof": len(proofs)}
-    parts = ", ".join(count(number, kind) for kind, number in kinds.items() if number)
+    kinds = {"scored": len(each_run), "for the audit": len(probes), "to test the artifact": len(proofs)}
+    parts = ", ".join(f"{number} {kind}" for kind, number in kinds.items() if number)
     about = "about" if all(pace[name][1] for name in scoring) else "more than"
     text = f"{count(sum(kinds.values()), 'execution')} to come ({parts}) will take {about} {duration(total)}."
     if state.request.options.repeats == "auto":
         unsure = [name for name, number in state.repeats().items() if number == FEW_REPEATS and name in scoring]
         if more := [pace[name][0] for name in unsure] * (USUAL_REPEATS - FEW_REPEATS):
             text += f" If the values differ, up to {len(more)} more will take {duration(max(sum(more) / jobs, *more))}."
-    return f"{text} A doubt in the audit adds probes."
+    return f"{text} The audit may need more."

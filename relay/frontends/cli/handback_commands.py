@@ -9,12 +9,14 @@ from typer import Argument, Option
 from relay.errors import BadInput
 from relay.frontends.cli.app import Jobs, Json, Out, Run, app, connect
 
-As = Annotated[str | None, Option("--as", metavar="NAME", help="Your name on the record. [default: your login]")]
+As = Annotated[
+    str | None, Option("--as", metavar="NAME", help="The name under which this is recorded. [default: your login]")
+]
 
 
 @app.command()
 def take(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")]) -> None:
-    """Lay out the artifact as it stands, for you to mend."""
+    """Copy a run's code, environment and launchers into a folder, for you to edit and hand back with `relay give`."""
     from relay.operations.handback import checkout
 
     with connect() as client:
@@ -26,11 +28,12 @@ def take(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or emp
 def try_(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder from `relay take`.")],
     experiment: Annotated[
-        str | None, Argument(metavar="[EXPERIMENT]", help="By default, all that a hand-back would run.")
+        str | None,
+        Argument(metavar="[EXPERIMENT]", help="The one to try. By default, all that `relay give` would run."),
     ] = None,
-    timeout: Annotated[float, Option(min=1, metavar="SECONDS", help="For each execution.")] = 600,
+    timeout: Annotated[float, Option(min=1, metavar="SECONDS", help="The longest that one execution may take.")] = 600,
 ) -> None:
-    """Show what a taken folder's edits would lead to. The code runs in the sandbox, and nothing is scored."""
+    """Test the edits in a folder from `relay take`. The code runs in the sandbox, and no value counts for a verdict."""
     from relay.operations.handback import mailbox
 
     if mailbox.is_served(folder):
@@ -54,7 +57,7 @@ def give(
     jobs: Jobs = 1,
     as_json: Json = False,
 ) -> None:
-    """Hand your edits back. They are reviewed, run and audited like any others."""
+    """Hand your edits back to the run. They are reviewed, the experiments run again, and the values are audited."""
     from relay.artifact.writer import check_free
     from relay.frontends.cli import driver
     from relay.operations.handback.submission import handed_back, taken_state
@@ -78,12 +81,14 @@ def give(
 def answer(
     run: Run,
     text: Annotated[str, Argument(metavar="ANSWER", help="A choice's number, your own text, or `skip`.")],
-    question: Annotated[str | None, Option(metavar="ID", help="Which one; by default the first that is open.")] = None,
+    question: Annotated[
+        str | None, Option(metavar="ID", help="The question to answer, such as q2. [default: the first that is open]")
+    ] = None,
     author: As = None,
     jobs: Jobs = 1,
     as_json: Json = False,
 ) -> None:
-    """Answer a run's question, even if it has finished, and carry it on."""
+    """Answer a question that a run has asked, and carry the run on. This works on a finished run too."""
     from relay.frontends.cli import driver
     from relay.operations.handback import replies
 
@@ -98,12 +103,16 @@ def answer(
 @app.command()
 def approve(
     run: Run,
-    patch: Annotated[str, Argument(metavar="PATCH", help="A patch's or a doubt's id, as the report gives it.")],
+    patch: Annotated[str, Argument(metavar="PATCH", help="The id of the repair or choice, as `relay show` gives it.")],
     message: Annotated[str, Option("--message", "-m", metavar="REASON", help="Why it is sound.")] = "",
     author: As = None,
     as_json: Json = False,
 ) -> None:
-    """Vouch for someone else's patch or choice that may change what is measured, or settle a doubt."""
+    """Vouch for a repair or choice that may change what is measured. Its author cannot do this.
+
+    Until someone does, the tasks that depend on it are inconclusive. A concern that a bot has raised is settled in the
+    same way.
+    """
     from relay.frontends.cli import driver
     from relay.operations.handback.replies import approval
 
@@ -117,7 +126,7 @@ def approve(
 def judge(
     run: Run,
     about: Annotated[str, Argument(metavar="WHAT", help='Such as "Figure 2", "Table 1", a figure\'s file, or a task.')],
-    outcome: Annotated[str, Argument(metavar="matches|differs")],
+    outcome: Annotated[str, Argument(metavar="matches|differs", help="How it compares with the paper.")],
     message: Annotated[str, Option("--message", "-m", metavar="NOTE", help="What you saw.")] = "",
     author: As = None,
     as_json: Json = False,

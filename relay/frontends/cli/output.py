@@ -17,7 +17,7 @@ from relay.client import Client
 from relay.errors import Corrupt
 from relay.report import Report, cells, dollars
 from relay.report.exhibits import STANDING
-from relay.text import count, one_line
+from relay.text import count, first_few, one_line
 
 if TYPE_CHECKING:
     from relay.operations.batch import Ended
@@ -26,6 +26,13 @@ COLOURS = {"reproduced": "green", "measured": "green", "mismatch": "red", "inval
 COLOURS |= dict.fromkeys(("inconclusive", "blocked", "limited", "missing", "open"), "yellow")
 COLOURS |= {"agrees": "green", "differs": "red"}
 LISTED = 20
+UNKNOWN_SPREAD = (
+    "\n* The spread is unknown, since there is only one value or all are equal.\n"
+    "  The interval is then 1% on each side of the mean, unless another percentage was given as the tolerance."
+)
+OTHER_DIGITS = (
+    "\nWhere Digits says `differ`, the mean does not round to the published value. It can still be close enough."
+)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -61,31 +68,31 @@ def print_report(report: Report) -> None:
         rows = [cells(task) for task in listed]
         print_table(list(rows[0]), [list(row.values()) for row in rows])
     if any(task.values and not task.spread_known for task in listed):
-        print("\n* There is one value, or all are equal: the spread is unknown, and the interval is the 1% floor.")
-    alike: dict[tuple[str | None, str, str | None], list[str]] = {}
-    for task in report.tasks:
-        if task.reason:
-            alike.setdefault((task.verdict, task.reason, task.next_step), []).append(task.id)
-    asked = {task for question in report.questions for task in question.tasks}
-    for (verdict, reason, next_step), ids in alike.items():
-        print(f"\n{named(ids)}: {verdict}. {one_line(reason, 2000)}")
-        if next_step and not (asked.issuperset(ids) and "relay answer" in next_step):
-            print(f"  Next: {one_line(next_step, 2000)}")
-    for assumed in dict.fromkeys(each for task in report.tasks for each in task.assumed):
-        ids = [task.id for task in report.tasks if assumed in task.assumed]
-        print(f"\nAssumed for {named(ids)}: {one_line(assumed, 500)}")
-    for why in dict.fromkeys(task.unprobed for task in report.tasks if task.unprobed):
-        ids = [task.id for task in report.tasks if task.unprobed == why]
-        print(f"\nNo data probe for {named(ids)}: {why}")
+        print(UNKNOWN_SPREAD)
+    if any(task.verdict == "reproduced" and task.digits_match is False for task in listed):
+        print(OTHER_DIGITS)
+    print_reasons(report)
+    print_remarks(
+        "Check that the right numbers were taken from the output. These choices were made for you:",
+        ((task.id, each) for task in report.tasks for each in task.assumed),
+    )
+    print_remarks(
+        "No data probe: the audit could not test whether these values depend on the data.",
+        ((task.id, task.unprobed) for task in report.tasks if task.unprobed),
+    )
     for check in report.failed_checks:
         print(f"\nFailed check: {one_line(check, 2000)}")
     print_context(report)
     if report.waiting_for:
-        print(f"\nThe next turn waits for a free {one_line(' or '.join(report.waiting_for))}.")
+        print(f"\nThe run is waiting for a free {one_line(' or '.join(report.waiting_for))}.")
     for question in report.questions:
         print(f"\nQuestion {question.id}: {one_line(question.text, 2000)}")
-        print(*(f"  {number}. {one_line(label, 600)}" for number, label in enumerate(question.choices, 1)), sep="\n")
-        print(f"  relay answer {report.run} ANSWER --question {question.id}    (or `skip`)")
+        for number, label in enumerate(question.choices, 1):
+            print(f"  {number}. {one_line(label, 600)}")
+        print(f"  relay answer {report.run} ANSWER --question {question.id}")
+    if report.questions:
+        chosen = "a choice's number, " * any(question.choices for question in report.questions)
+        print(f"\nANSWER is {chosen}your own text, or `skip`.")
     if report.artifact:
         how = "" if report.original else "\n  Start with reproduction_guideline.md; `bash verify.sh` reruns it."
         if report.programs and report.exhibits:
@@ -95,11 +102,38 @@ def print_report(report: Report) -> None:
         print(f"\n`relay resume {report.run}` {'carries on' if report.status == 'running' else 'writes the artifact'}.")
 
 
+def print_reasons(report: Report) -> None:
+    """Each reason once, with its tasks, and each piece of advice once, after the reasons that it is for."""
+    asked = {task: question.id for question in report.questions for task in question.tasks}
+    advised: dict[str | None, dict[str, list[str]]] = {}
+    for task in (task for task in report.tasks if task.reason):
+        advice = task.next_step
+        if task.id in asked and "relay answer" in (advice or ""):
+            advice = f"Answer question {asked[task.id]}, below."
+        advised.setdefault(advice, {}).setdefault(f"{task.verdict}. {task.reason}", []).append(task.id)
+    for advice, reasons in advised.items():
+        print()
+        for reason, ids in reasons.items():
+            print(f"{named(ids)}: {one_line(reason, 2000)}")
+        if advice:
+            print(f"  Next{', for each of these' * (len(reasons) > 1)}: {one_line(advice, 2000)}")
+
+
+def print_remarks(heading: str, remarks: Iterable[tuple[str, str]]) -> None:
+    """Each remark once, with the tasks that it is about. Nothing if there are none."""
+    tasks: dict[str, list[str]] = {}
+    for task, remark in remarks:
+        tasks.setdefault(remark, []).append(task)
+    if tasks:
+        print(f"\n{heading}", *(f"  {named(ids)}: {one_line(remark, 500)}" for remark, ids in tasks.items()), sep="\n")
+
+
 def named(ids: Sequence[str]) -> str:
-    return one_line(", ".join(ids[:5]) + f" and {len(ids) - 5} more" * (len(ids) > 5), 500)
+    return one_line(first_few(ids), 500)
 
 
 def print_exhibits(report: Report) -> None:
+    """The paper's tables and figures, and the programs that were run for them."""
     if report.exhibits:
         rows = ((each.name, each.standing, each.text) for each in report.exhibits)
         print_table(("Table or figure", "State", "What was found"), rows)
@@ -114,8 +148,9 @@ def print_exhibits(report: Report) -> None:
 
 
 def print_context(report: Report) -> None:
+    """What is not about one task: related runs, the models' cost, and notes."""
     if report.original:
-        print(f"\nThis reproduces run {report.original}. The verdict is about the paper; Agrees is about that run.")
+        print(f"\nThis reproduces run {report.original}. Verdict compares with the paper, and Agrees with that run.")
         for task in (task for task in report.tasks if task.original_interval and task.agrees is False):
             print(
                 "  {}: the original's interval is {:.6g} to {:.6g}.".format(
@@ -148,7 +183,7 @@ def print_context(report: Report) -> None:
     for note in report.notes:
         print(f"\n{one_line(note, 1000)}")
     for notice in report.notices:
-        print(f"\n{one_line(notice, 1000)} The run went on by rules; `relay resume {report.run}` asks again.")
+        print(f"\n{one_line(notice, 1000)} The run went on without the model. `relay resume {report.run}` retries.")
 
 
 def run_rows(client: Client) -> list[dict[str, Any]]:
@@ -164,14 +199,18 @@ def run_rows(client: Client) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: row["started"], reverse=True)
 
 
+def tallied(verdicts: Counter[str]) -> str:
+    return ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items())
+
+
 def print_runs(rows: list[dict[str, Any]]) -> None:
     if not rows:
         print("No runs yet. Start one with `relay run SOURCE --tasks FILE`.")
         return
     lines = []
     for row in rows:
-        verdicts = ", ".join(f"{number} {verdict}" for verdict, number in row["verdicts"].items())
-        lines.append((row["run"], row["started"][:16].replace("T", " "), row["source"], row["status"], verdicts))
+        started = row["started"][:16].replace("T", " ")
+        lines.append((row["run"], started, row["source"], row["status"], tallied(row["verdicts"])))
     print_table(("Run", "Started (UTC)", "Source", "Status", "Verdicts"), lines)
 
 
@@ -182,8 +221,8 @@ def print_batch(results: Sequence["Ended"], summary: Path, as_json: bool) -> Non
         return
     lines = []
     for name, report, problem in results:
-        verdicts = Counter(task.verdict or "pending" for task in (report.tasks if report else ()))
-        outcome = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.items()) or problem or ""
+        verdicts = Counter[str](task.verdict or "pending" for task in (report.tasks if report else ()))
+        outcome = tallied(verdicts) or problem or ""
         lines.append([name, *((report.run, report.status, dollars(report.cost_usd)) if report else "---"), outcome])
     print_table(("Paper", "Run", "Status", "Cost", "Verdicts"), lines)
-    print(f"\nEach task: {summary}")
+    print(f"\nThe result of each task is in {summary}")

@@ -23,6 +23,7 @@ PATIENCE = 5
 
 
 def describe(event: ev.Event) -> str:
+    """An event's line in `relay log`."""
     handoffs = event.data.get("handoffs") or []
     roles = dict.fromkeys(str(each.get("to")) for each in handoffs if isinstance(each, dict) and not each.get("waits"))
     line = one_line(gist(event), 1000) + (f" -> {one_line(', '.join(roles))}" if roles else "")
@@ -62,7 +63,7 @@ class Progress(AbstractContextManager["Progress"]):
         self.latest = one_line(line)
 
     def look_ahead(self, state: State) -> None:
-        """The panel keeps the estimate up to date. It gets a line of its own whenever scored runs are added."""
+        """The panel keeps the estimate up to date. It gets a line of its own whenever scored executions are added."""
         self.ahead = forecast(state, self.jobs, self.client.settings.probe_seconds)
         scoring = {key for key, turn in state.open.items() if turn.handoff.step == "score"}
         if self.ahead and scoring - self.announced:
@@ -93,16 +94,16 @@ class Progress(AbstractContextManager["Progress"]):
 
     def panel(self, state: State) -> RenderableType:
         held = [turn.handoff for turn in state.ready.values() if turn.claim]
-        batons = "; ".join(f"{each.to}: {each.note}" for each in held) or "passing the baton"
+        work = "; ".join(f"{each.to}: {each.note}" for each in held) or "waiting for the next bot"
         self.spinner.update(
-            text=Text(one_line(f"{time.monotonic() - self.since:.0f} s  {batons}", self.console.width - 3), "bold")
+            text=Text(one_line(f"{time.monotonic() - self.since:.0f} s  {work}", self.console.width - 3), "bold")
         )
         bars, repeats = Table.grid(padding=(0, 2)), state.repeats()
         scored = state.scored()
         for experiment in sorted(state.live, key=lambda each: len(scored[each.name]) >= repeats[each.name])[:BARS]:
             done, wanted = len(scored[experiment.name]), repeats[experiment.name]
             bars.add_row(
-                Text(f"  {experiment.name}"), ProgressBar(wanted, done, width=25), f"{done}/{wanted} repetitions"
+                Text(f"  {experiment.name}"), ProgressBar(wanted, done, width=25), f"{done}/{wanted} executions"
             )
         ahead = [Text(f"  {self.ahead}")] * bool(self.ahead)
         return Group(self.spinner, bars, *ahead, Text(f"  {self.latest}", "dim", no_wrap=True, overflow="ellipsis"))

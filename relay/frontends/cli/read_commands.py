@@ -29,11 +29,13 @@ def runs(as_json: Json = False) -> None:
 def show(
     run: Run,
     at: At = None,
-    pool: Annotated[bool, Option("--pool", help="Also pool every run in this store of the same artifact.")] = False,
+    pool: Annotated[
+        bool, Option("--pool", help="Also judge together the values of all your runs of the same artifact.")
+    ] = False,
     as_json: Json = False,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the report as JUnit XML.")] = None,
 ) -> None:
-    """Print a run's report."""
+    """Print a run's verdicts, their reasons, and what to do next."""
     from relay.frontends.cli import output
 
     with connect() as client:
@@ -52,7 +54,7 @@ def show(
 
 @app.command()
 def verify(artifact: Artifact, key: Key = None, as_json: Json = False) -> None:
-    """Check an artifact's signature, log, files and values. Needs no network, and executes nothing."""
+    """Check an artifact's signature, event log, files and values. Needs no network, and runs no code."""
     from relay.errors import Corrupt
     from relay.report import report
     from relay.text import one_line
@@ -71,19 +73,20 @@ def verify(artifact: Artifact, key: Key = None, as_json: Json = False) -> None:
         )
         return
     print(f"Verified: the signature, {state.seq} events, every file, and each value against its evidence.")
-    print(f"Run {state.run}, signed by {signer}" + (", the key that you pinned." if key else "."))
-    print(*(f"  {one_line(task)}: {verdict}" for task, verdict in verdicts.items()), sep="\n")
+    print(f"Run {state.run}, signed by {signer}" + (", the key that you gave to --key." if key else "."))
+    for task, verdict in verdicts.items():
+        print(f"  {one_line(task)}: {verdict}")
     if not key:
-        print("Anyone can make a key. If you know the signer's fingerprint, pin it with --key.")
+        print("Anyone can make a key. To check who signed, give --key the fingerprint that they have published.")
 
 
 @app.command()
 def log(
     run: Run,
-    follow: Annotated[bool, Option("--follow", help="Go on until the run ends.")] = False,
+    follow: Annotated[bool, Option("--follow", help="Keep printing new events until the run ends.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print a run's events."""
+    """Print a run's event log: everything that has happened in it, in order."""
     from relay.fold import fold
     from relay.frontends.cli.progress import describe
     from relay.state import State
@@ -101,18 +104,18 @@ def log(
 
 @app.command()
 def replay(run: Run, out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")], at: At = None) -> None:
-    """Rebuild the artifact from the log, byte for byte. Executes nothing."""
+    """Write a run's artifact again from its event log, byte for byte. Runs no code."""
     from relay.artifact.writer import write_artifact
 
     with connect() as client:
         state = client.journal.state_at(client.journal.find(run), at)
         write_artifact(client.journal, state, out.resolve())
-    print(f"Wrote {out}: {'the sealed artifact' if state.seal else f'the components as of event {state.seq}'}.")
+    print(f"Wrote {out}: {'the finished artifact' if state.seal else f'the artifact as of event {state.seq}'}.")
 
 
 @app.command()
-def export(run: Run, file: Annotated[Path, Argument(metavar="FILE")]) -> None:
-    """Write one file with the whole run."""
+def export(run: Run, file: Annotated[Path, Argument(metavar="FILE", help="The zip file to write.")]) -> None:
+    """Save a whole run as one file, which `relay import` reads on another machine."""
     from relay.operations.export_file import export_run
 
     with connect() as client:
@@ -121,8 +124,8 @@ def export(run: Run, file: Annotated[Path, Argument(metavar="FILE")]) -> None:
 
 
 @app.command("import")
-def import_(file: Annotated[Path, Argument(metavar="FILE")]) -> None:
-    """Add an exported run to this store, and print its id."""
+def import_(file: Annotated[Path, Argument(metavar="FILE", help="A file from `relay export`.")]) -> None:
+    """Add an exported run to your own runs, and print its id."""
     from relay.operations.export_file import import_run
 
     with connect() as client:

@@ -39,10 +39,21 @@ from relay.frontends.cli.app import (
 
 @app.command()
 def run(
-    source: Annotated[str, Argument(metavar="SOURCE", help="A folder, a git URL, an archive, or a record's DOI.")],
-    tasks: Annotated[Path | None, Option(metavar="FILE", help="The published numbers, in TOML or CSV.")] = None,
+    source: Annotated[
+        str,
+        Argument(
+            metavar="SOURCE",
+            help="The code: a folder, a git URL, a zip or tar file, or the DOI of a Zenodo, OSF or Dataverse record.",
+        ),
+    ],
+    tasks: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML or CSV file that lists the published numbers to check.")
+    ] = None,
     paper: Annotated[
-        str | None, Option(metavar="FILE|URL|ARXIV_ID", help="The paper, for its tasks and settings.")
+        str | None,
+        Option(
+            metavar="FILE|URL|ARXIV_ID", help="The paper, from which to take the numbers to check and their settings."
+        ),
     ] = None,
     method: Method = None,
     ref: Annotated[str | None, Option(help="The branch, tag or commit of a git URL.")] = None,
@@ -57,22 +68,36 @@ def run(
     sandbox: Sandbox = None,
     gpus: Gpus = False,
     offline: Offline = False,
-    patches_only: Annotated[bool, Option("--patches-only", help="Ship patches in place of the source.")] = False,
+    patches_only: Annotated[
+        bool, Option("--patches-only", help="Put only the repairs in the artifact, and not the source code.")
+    ] = False,
     ask: Annotated[
-        bool, Option("--ask", help="Wait for an answer where a task would be blocked for want of one.")
+        bool,
+        Option(
+            "--ask",
+            help="If the run has a question, wait for `relay answer` instead of finishing with the task blocked.",
+        ),
     ] = False,
     also: Annotated[
-        list[str] | None, Option(metavar="ROLE", help="Another package's bot, to follow the audit.")
+        list[str] | None,
+        Option(metavar="ROLE", help="Also run this bot, which another package installs, after the audit."),
     ] = None,
     detach: Detach = False,
     as_json: Json = False,
     tolerance: Annotated[
-        str | None, Option(metavar="exact|X%", help="Every printed digit must match, or X% replaces the 1% floor.")
+        str | None,
+        Option(
+            metavar="exact|X%",
+            help="How close a value must be. exact: every printed digit matches. X%: within X% instead of 1%.",
+        ),
     ] = None,
     agent: Agent = None,
     agent_timeout: AgentTimeout = 3600,
 ) -> None:
-    """Rerun a repository, judge its published numbers, and write the artifact."""
+    """Rerun a repository's code, give a verdict on each published number, and write the artifact.
+
+    The artifact is a folder with the code, its environment, a guide, the verdicts and their evidence.
+    """
     from relay.frontends.cli import driver
     from relay.runtime.machine.hardware import limits_of_platform, risk_to_store
 
@@ -113,7 +138,7 @@ def tasks(
     budget_usd: Budget = None,
     as_json: Json = False,
 ) -> None:
-    """Print the tasks that a paper's tables give, as a file to edit and pass to --tasks."""
+    """List the numbers in a paper's tables, as a tasks file that you can edit and give to `relay run --tasks`."""
     from relay import settings
     from relay.inputs.papers.claims import tasks_in
     from relay.inputs.papers.loader import load_paper
@@ -138,9 +163,16 @@ def tasks(
 def reproduce(
     artifact: Artifact,
     data: Data = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="A new or empty folder for the log and evidence.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="A new or empty folder for this run's event log and evidence.")
+    ] = None,
     repeats: Repeats = "1",
-    strict: Annotated[bool, Option("--strict", help="Agree only inside the 80% interval, not the 95% one.")] = False,
+    strict: Annotated[
+        bool,
+        Option(
+            "--strict", help="A value agrees only inside the 80% interval of the artifact's values, not the 95% one."
+        ),
+    ] = False,
     key: Key = None,
     jobs: Jobs = 1,
     timeout: Timeout = None,
@@ -151,7 +183,7 @@ def reproduce(
     detach: Detach = False,
     as_json: Json = False,
 ) -> None:
-    """Rerun an artifact as it is, audit that, and say whether it agrees with the recorded values."""
+    """Rerun an artifact as it is, audit the new values, and say whether they agree with those that it records."""
     from relay.frontends.cli import driver
 
     options = options_from(
@@ -169,14 +201,15 @@ def resume(
     jobs: Jobs = 1,
     budget_usd: Budget = None,
     sandbox: Annotated[
-        SandboxChoice | None, Option(help="`none` consents, on this machine, to a run that was started so elsewhere.")
+        SandboxChoice | None,
+        Option(help="For a run that was started elsewhere with --sandbox none, give `none` to allow that here too."),
     ] = None,
     as_json: Json = False,
     agent: Agent = None,
     agent_timeout: AgentTimeout = 3600,
     model: Models = None,
 ) -> None:
-    """Carry on after a crash, Ctrl-C, --detach or a model's outage or refusal, and write the artifact."""
+    """Carry on a run and write its artifact: after a crash, Ctrl-C or --detach, or when a model failed to answer."""
     from relay.artifact.writer import check_free, holds
     from relay.client import check_keys
     from relay.frontends.cli import driver
@@ -209,7 +242,7 @@ def resume(
 @app.command()
 def fork(
     run: Run,
-    at: Annotated[int, Option(metavar="N", help="The last event to keep.")],
+    at: Annotated[int, Option(metavar="N", help="The last event to keep. `relay log` numbers the events.")],
     out: Out = None,
     repeats: Repeats = None,
     jobs: Jobs = 1,
@@ -249,7 +282,7 @@ def fork(
 
 @app.command()
 def cancel(run: Run) -> None:
-    """Stop a run for good. Its log stays."""
+    """Stop a run for good. Its event log is kept."""
     with connect() as client:
         run = client.journal.find(run)
         client.cancel(run)

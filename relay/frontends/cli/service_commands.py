@@ -14,9 +14,10 @@ from relay.frontends.cli.app import Budget, Jobs, Json, Models, Timeout, app, co
 
 @app.command()
 def bot(
-    roles: Annotated[list[str], Argument(metavar="ROLE...", help="Roles to serve, or `all`.")], jobs: Jobs = 1
+    roles: Annotated[list[str], Argument(metavar="ROLE...", help="The bots to start, such as `runner`, or `all`.")],
+    jobs: Jobs = 1,
 ) -> None:
-    """Serve roles on NATS until stopped."""
+    """Start bots that take their work from the NATS server at RELAY_NATS_URL, until they are stopped."""
     from relay import settings
     from relay.bot import load_bots
     from relay.frontends.cli import driver
@@ -24,7 +25,7 @@ def bot(
     bots = load_bots(roles)
     if not settings.load().nats_url:
         raise BadInput(
-            "Separate bots meet on NATS. Set RELAY_NATS_URL, or just use `relay run`, which hosts them itself."
+            "`relay bot` needs a NATS server: set RELAY_NATS_URL. On one machine, `relay run` starts the bots itself."
         )
     with connect() as client, suppress(KeyboardInterrupt):
         print(f"Serving {', '.join(bots)}.", file=sys.stderr, flush=True)
@@ -33,10 +34,15 @@ def bot(
 
 @app.command()
 def view(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8765,
-    host: Annotated[str, Option(metavar="ADDRESS", help="Any other than loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[
+        int, Option(min=0, max=65535, metavar="N", help="The port to listen on. 0 takes any free one.")
+    ] = 8765,
+    host: Annotated[
+        str,
+        Option(metavar="ADDRESS", help="The address to listen on. One that other machines can reach needs a token."),
+    ] = "127.0.0.1",
 ) -> None:
-    """Serve the audit trace viewer and the JSON API."""
+    """Start the viewer, which shows the runs, their verdicts and their evidence in a browser. It has a JSON API too."""
     from relay.frontends.viewer.server import serve
 
     with connect() as client, suppress(KeyboardInterrupt):
@@ -45,11 +51,13 @@ def view(
 
 @app.command()
 def chat(
-    platform: Annotated[str, Argument(metavar="slack|matrix")],
+    platform: Annotated[str, Argument(metavar="slack|matrix", help="The chat to connect to.")],
     model: Models = None,
     budget_usd: Budget = None,
     timeout: Timeout = None,
-    jobs: Annotated[int, Option(min=1, metavar="N", help="Runs at once, with the embedded store.")] = 2,
+    jobs: Annotated[
+        int, Option(min=1, metavar="N", help="How many runs may go on at once, if there is no NATS server.")
+    ] = 2,
 ) -> None:
     """Let a team start and follow runs from its chat."""
     from relay.frontends.chat.startup import bridge_for
@@ -62,7 +70,7 @@ def chat(
 
 @app.command()
 def mcp() -> None:
-    """Serve the relay's tools to an MCP client, on standard input and output."""
+    """Let a coding agent use ReproRelay: an MCP server on standard input and output."""
     from relay.frontends.mcp import serve
 
     with connect() as client, suppress(KeyboardInterrupt):
@@ -71,7 +79,7 @@ def mcp() -> None:
 
 @app.command()
 def reindex() -> None:
-    """Rebuild the viewer's index from the log."""
+    """Rebuild the viewer's index from the event logs."""
     from relay.frontends.viewer.index import Index
     from relay.text import count
 
@@ -81,7 +89,7 @@ def reindex() -> None:
 
 @app.command()
 def doctor(as_json: Json = False) -> None:
-    """Check that this machine can do runs."""
+    """Check that this machine has what a run needs."""
     from relay.frontends.cli.doctor import examine
 
     checks = examine()

@@ -33,11 +33,11 @@ Backup = Annotated[Path, Argument(metavar="DIR", help="A folder with one export 
 
 @app.command()
 def up(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="The viewer's.")] = 8765,
-    nats_port: Annotated[int, Option(min=1, max=65535, metavar="N")] = 4222,
-    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Experiments at once.")] = 1,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="The viewer's port.")] = 8765,
+    nats_port: Annotated[int, Option(min=1, max=65535, metavar="N", help="The NATS server's port.")] = 4222,
+    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="How many executions may go on at once.")] = 1,
 ) -> None:
-    """Start NATS, a process for each bot, and the viewer."""
+    """Start a NATS server, a process for each bot, and the viewer."""
     from relay import settings
     from relay.operations import services
 
@@ -46,14 +46,18 @@ def up(
 
 
 @app.command()
-def init(anew: Annotated[bool, Option("--anew", help="Even if a stream that held runs is gone.")] = False) -> None:
-    """Make the streams on NATS, as its administrator."""
+def init(
+    anew: Annotated[bool, Option("--anew", help="Start afresh, even though a stream that held runs is gone.")] = False,
+) -> None:
+    """Create the streams that hold the runs on a NATS server. This needs the server's administrator account."""
     from relay import settings
     from relay.store.jetstream import JetStreamStore
     from relay.text import count
 
     if not settings.load().nats_url:
-        raise BadInput("Only NATS needs this. Set RELAY_NATS_URL, with the administrator's user and password.")
+        raise BadInput(
+            "`relay init` prepares a NATS server. Set RELAY_NATS_URL, with the administrator's user and password."
+        )
     store = JetStreamStore(settings.load(), anew)
     store.close()
     for name, info in store.streams.items():
@@ -64,7 +68,7 @@ def init(anew: Annotated[bool, Option("--anew", help="Even if a stream that held
 
 @app.command()
 def workers(as_json: Json = False) -> None:
-    """List the workers on NATS, what they have, and the batons that wait."""
+    """List the processes that run bots on NATS, their hardware, and the turns that wait for one of them."""
     from relay.frontends.cli.output import print_table
 
     with connect() as client:
@@ -78,17 +82,18 @@ def workers(as_json: Json = False) -> None:
         for each in found
     ]
     print_table(("Worker", "Host", "Roles", "Cores", "Memory", "GPUs"), rows) if rows else print("No worker answers.")
-    if batons := ", ".join(f"{number} for {queue}" for queue, number in waiting.items() if number):
-        print(f"Batons waiting: {batons}.")
+    if turns := ", ".join(f"{number} for {queue}" for queue, number in waiting.items() if number):
+        print(f"Turns waiting: {turns}.")
 
 
 @app.command()
 def batch(
     file: Annotated[Path, Argument(metavar="FILE", help="CSV or TOML, with a `source` and `tasks` for each paper.")],
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="For the artifacts and summary.csv. [default: FILE's name]")
+        Path | None,
+        Option(metavar="DIR", help="A folder for the artifacts and summary.csv. [default: FILE's name, with -results]"),
     ] = None,
-    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="Papers at once.")] = 1,
+    jobs: Annotated[int, Option(min=1, max=256, metavar="N", help="How many papers to check at once.")] = 1,
     repeats: Repeats = "5",
     timeout: Timeout = None,
     model: Models = None,
@@ -100,9 +105,10 @@ def batch(
     agent: Agent = None,
     agent_timeout: AgentTimeout = 3600,
 ) -> None:
-    """Run a list of papers. The same command again carries on."""
+    """Check each paper of a list. If it is interrupted, the same command carries on."""
     from relay.frontends.cli.output import print_batch
     from relay.operations import batch
+    from relay.text import count
 
     options = options_from(
         repeats=repeats,
@@ -122,7 +128,7 @@ def batch(
         said = filter(None, [ended.report.status if ended.report else None, ended.problem])
         print(f"{ended.name}: {'. '.join(said)}", file=sys.stderr)
 
-    print(f"Running {len(papers)} papers, {jobs} at once.", file=sys.stderr)
+    print(f"Checking {count(len(papers), 'paper')}, {jobs} at a time.", file=sys.stderr)
     results = batch.run_all(papers, options, out, jobs, client.settings, tell, helper)
     print_batch(results, out / "summary.csv", as_json)
     raise typer.Exit(not all(each.report and each.report.all_well for each in results))
@@ -130,11 +136,13 @@ def batch(
 
 @app.command()
 def gc(
-    keep_days: Annotated[float, Option(min=0, max=1e5, metavar="N", help="Keep caches that were used since.")] = 7,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
+    keep_days: Annotated[
+        float, Option(min=0, max=1e5, metavar="N", help="Keep whatever was used in the last N days.")
+    ] = 7,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say how much would be freed.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Free caches, and blobs that no event names. Evidence always stays."""
+    """Free disk space: remove idle caches, and stored files that no run uses. Runs and their evidence always stay."""
     from relay.operations.upkeep import collect
 
     with connect() as client:
@@ -150,7 +158,7 @@ def gc(
 
 @app.command()
 def backup(folder: Backup) -> None:
-    """Export every run that has moved on since the last backup to DIR."""
+    """Export to DIR every run that is new or has changed since the last backup there."""
     from relay.operations.upkeep import back_up
 
     with connect() as client:
@@ -167,6 +175,7 @@ def restore(folder: Backup) -> None:
 
 
 def tally(results: Iterable[tuple[str, str | None]], verb: str) -> None:
+    """Print each run's problem and how many runs had none, and exit."""
     from relay.text import count, one_line
 
     problems = dict(results)
