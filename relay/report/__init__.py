@@ -348,7 +348,7 @@ def cells(task: TaskReport) -> dict[str, str]:
         "Published": task.published_text or "-",
         "Mean": "-" if task.mean is None else f"{task.mean:.5g}{percent}",
         "Digits": {True: "same", False: "differ", None: "-"}[task.digits_match],
-        "Runs": str(len(task.values)),
+        "Repeats": str(len(task.values)),
         "Interval": f"{low:.4g} to {high:.4g}{unknown}" if task.interval else "-",
         "Audit": task.audit_text or "-",
         "Verdict": task.verdict or "pending",
