@@ -1,4 +1,4 @@
-"""The package's own templates, tables of facts and shipped helpers."""
+"""Loads the bots' own files: templates, TOML tables of facts, and the scripts that are copied into artifacts."""
 
 import tomllib
 from functools import cache
@@ -25,6 +25,6 @@ def facts(package: str, name: str) -> dict[str, Any]:
 
 
 def shipped(folder: str, *names: str) -> dict[str, str]:
-    """A name without a suffix is a Python module's."""
+    """Files of `relay.artifact.shipped`, by their paths in `folder`. A name without a suffix gets `.py`."""
     every = (name if "." in name else f"{name}.py" for name in names)
     return {f"{folder}/{name}": files("relay.artifact.shipped").joinpath(name).read_text("utf-8") for name in every}

@@ -1,4 +1,7 @@
-"""Passing a failure from owner to owner, until one mends it or its tasks are blocked."""
+"""Passes a failure from one of its owners to the next, until one fixes it or its tasks are blocked.
+
+The owners are the bots that may be able to fix it. bots/runner/failures.toml lists them for each kind.
+"""
 
 from collections.abc import Iterable
 
@@ -12,7 +15,7 @@ from relay.state import State
 ANSWER = "Answer the question with `relay answer RUN`."
 DOWNLOAD = "runner/download"
 THINK = "repairer/think"
-"""The model's turn, which comes when every rule has had its own."""
+"""The model's turn, which comes after every other owner's."""
 
 
 def blocks(tasks: Iterable[str], reason: str, next_step: str, question: Question | None = None) -> tuple[Block, ...]:
@@ -20,7 +23,7 @@ def blocks(tasks: Iterable[str], reason: str, next_step: str, question: Question
 
 
 def unanswered(stopped: Iterable[Block], why: NoAnswer) -> tuple[Block, ...]:
-    """The blocks that rules arrived at, with why the model was of no help."""
+    """The blocks that were reached without the model, with why it was of no help."""
     change: dict[str, object] = {"retry": why.later}
     if why.over_budget:
         change["next_step"] = "`relay resume RUN --budget-usd X` goes on with a larger budget."
@@ -35,13 +38,13 @@ def unanswered(stopped: Iterable[Block], why: NoAnswer) -> tuple[Block, ...]:
 
 
 def failure_of(turn: Turn) -> tuple[Experiment, Failure]:
-    """What the turn was called to mend."""
+    """The experiment that the turn was called for, and its last failure."""
     name = turn.handoff.experiment
     return turn.state.experiments[name or ""], workflow.last_failure(turn.state, name)
 
 
 def with_owners(state: State, failure: Failure) -> Failure:
-    """A model comes last, but no edit can mend a lack of time, memory or network. Nobody mends an attempt."""
+    """Adds a model as the last owner, unless no edit could help. An evaluation's attempt is never repaired."""
     if state.request.attempt:
         return failure.model_copy(update={"owners": tuple(each for each in failure.owners if each == DOWNLOAD)})
     hopeless = failure.kind in ("timeout", "memory", "output", "processes", "network", "absent")
@@ -56,6 +59,7 @@ def stop_reason(experiment: Experiment, failure: Failure) -> str:
 
 
 def stopped_by(experiment: Experiment, failure: Failure) -> tuple[Block, ...]:
+    """Blocks the experiment's tasks, with a question where an answer could help."""
     reason, question = stop_reason(experiment, failure), None
     if failure.kind == "file":
         question = Question(text=f"{experiment.name} needs `{failure.subject}`. Which folder holds it?", fills="data")
@@ -68,7 +72,7 @@ def stopped_by(experiment: Experiment, failure: Failure) -> tuple[Block, ...]:
 
 
 def pass_on(turn: Turn, summary: str) -> TurnPassed:
-    """For an owner who cannot mend the failure. The last one blocks the tasks."""
+    """For an owner who cannot fix the failure. The last one blocks the tasks."""
     experiment, failure = failure_of(turn)
     if workflow.owners_after(failure, turn.handoff):
         return TurnPassed(result="not mended", experiment=experiment.name, summary=summary)

@@ -18,7 +18,7 @@ from unittest.mock import patch
 
 from local import study
 
-from bots.builder.setup import build
+from bots.builder.environment import build
 from bots.execution import installer
 from bots.repository.code import Code
 from relay.bot import Turn

@@ -61,7 +61,7 @@ def test_from_a_wheel_to_a_strangers_clean_shell(relay, tmp_path):
 def test_with_no_date_given_the_search_finds_an_era_that_works(relay):
     report = relay.json("run", *WINE[:3], "--as-of", "2025-06-01", "--out", relay.out)
     assert [task["mean"] for task in report["tasks"]] == pytest.approx(list(MEASURED.values()))
-    assert "The date was moved to 2020-04" in (relay.out / "change_log.md").read_text()
+    assert "The date of the packages was moved to 2020-04" in (relay.out / "change_log.md").read_text()
     assert contents(relay.out / "src") == contents(WINE[0])
 
 

@@ -1,4 +1,8 @@
-"""The builder owns the environment: the software of the code's date, the set-up steps and the data scripts."""
+"""The builder owns the environment: the software of the code's date, the set-up steps and the data scripts.
+
+`recipe` works out what to install, and `environment` locks and installs that. Where it does not install, or the code
+fails in it, `search` tries the adjustments that `install_remedies` and `runtime_remedies` offer.
+"""
 
 import sys
 from contextlib import suppress
@@ -6,13 +10,13 @@ from itertools import pairwise
 
 from bots import routing
 from bots.builder import runtime_remedies
-from bots.builder.adjustments import ERA, cost, key
-from bots.builder.install_remedies import gist
-from bots.builder.recipe import FACTS, Needs, changed, with_packages
+from bots.builder.adjustments import VERSION_CHANGES, cost, key
+from bots.builder.environment import Built, as_own, as_shared, build, with_data, with_tree
+from bots.builder.install_remedies import cause_of
+from bots.builder.recipe import FACTS, Needs, changed, check_available, with_packages
 from bots.builder.recipe_by_model import Adviser
 from bots.builder.requirements import name_of
 from bots.builder.search import NoEnvironment, Search, Tried, title
-from bots.builder.setup import Built, as_own, as_shared, build, with_data, with_tree
 from bots.execution.installer import SetupFailed
 from bots.execution.resolver import Unresolved
 from bots.model_tools import ModelTools, has_model
@@ -22,7 +26,6 @@ from relay.bot import Turn
 from relay.events import EnvironmentBuilt, Outcome, TurnPassed
 from relay.models.conversation import NoAnswer
 from relay.records import Attempt, Block, Environment, Experiment, Recipe
-from relay.records.components import CONDA_SPEC
 from relay.state import State
 from relay.text import count
 from relay.workflow import MAX_ENVIRONMENTS
@@ -30,11 +33,12 @@ from relay.workflow import MAX_ENVIRONMENTS
 
 def take_turn(turn: Turn) -> Outcome:
     if turn.handoff.step == "freeze":
-        return freeze(turn)
-    return {"build": first, "mend": mend, "think": think}[turn.handoff.step](turn, Code(turn.tree(turn.state.code)))
+        return pin_downloads(turn)
+    work = {"build": build_for_plan, "mend": fix_by_search, "think": fix_by_model}[turn.handoff.step]
+    return work(turn, Code(turn.tree(turn.state.code)))
 
 
-def sharing(state: State, code: Code) -> list[Experiment]:
+def sharing_experiments(state: State, code: Code) -> list[Experiment]:
     """The experiments that the shared environment is for. Python 2 beside Python 3 needs its own from the start."""
     if state.environment:
         return [each for each in state.to_try if each.name not in state.environment.own]
@@ -43,20 +47,20 @@ def sharing(state: State, code: Code) -> list[Experiment]:
     return newer if has_python and not state.request.attempt else state.to_try
 
 
-def first(turn: Turn, code: Code) -> Outcome:
-    """In a run that is taken up again, the environment stays, save for what was handed back."""
+def build_for_plan(turn: Turn, code: Code) -> Outcome:
+    """Builds the first environment. A later call only adds what new commands or a hand-back need."""
     state, current = turn.state, turn.state.environment
-    needs = Needs(state, code, shared := sharing(state, code))
+    needs = Needs(state, code, shared := sharing_experiments(state, code))
     if state.request.attempt and not current:
-        return as_handed_in(turn, needs, state.request.attempt)
+        return build_for_attempt(turn, needs, state.request.attempt)
     recipe = current.recipe if current else needs.first_recipe()
     if current and (wider := widened(state, needs)) != recipe:
-        with suppress(NoEnvironment):  # the run will then show what is missing
-            current = searched(turn, needs, wider, current)
+        with suppress(NoEnvironment):  # the execution will then show what is missing
+            current = search_shared(turn, needs, wider, current)
         recipe = current.recipe
     try:
         if not current or with_asked(state, recipe) != recipe:
-            current = searched(turn, needs, with_asked(state, recipe), current)
+            current = search_shared(turn, needs, with_asked(state, recipe), current)
         for each in (each for each in state.to_try if each not in shared):
             own, old = Needs(state, code, [each]), current.own.get(each.name)
             wanted = with_asked(state, old.recipe if old else own.first_recipe())
@@ -69,12 +73,12 @@ def first(turn: Turn, code: Code) -> Outcome:
         if current is not state.environment:
             return built(
                 current,
-                "It now has what the next command needs." * (current.recipe == recipe and bool(state.environment)),
+                "It has what the next command needs." * (current.recipe == recipe and bool(state.environment)),
             )
         if not any(change.data for change in state.adopting):
             return TurnPassed(summary="The environment is unchanged.", result="built")
         tree = with_data(turn, turn.tree(current.tree), current.downloads)
-        return built(with_tree(current, tree), "It now checks the data that was given.")
+        return built(with_tree(current, tree), "Its set-up checks the hashes of the data that was given.")
     except ValueError as error:
         reason, attempts = f"{error}.", []
     except NoEnvironment as error:
@@ -82,22 +86,21 @@ def first(turn: Turn, code: Code) -> Outcome:
         reason = f"No environment could be built in {count(len(attempts), 'attempt')}. The last was {attempts[-1]}"
     stopped = routing.blocks(state.tasks, reason, "Correct the requirements, or give the code's date with --as-of.")
     if has_model(turn):
-        return advised(
+        return ask_model(
             Adviser(ModelTools(turn), needs, recipe), "\n".join([reason, *attempts]), stopped, "no environment"
         )
     return TurnPassed(summary=" ".join([reason, *attempts[:-1]]), blocks=stopped, result="no environment")
 
 
 def with_asked(state: State, recipe: Recipe) -> Recipe:
-    """With the software of a hand-back; of every one, while nothing has been built. Raises `ValueError`."""
+    """Adds the software that a hand-back asks for; that of every one, while nothing is built. Raises `ValueError`."""
     for change in state.adopting if state.environment else state.changes:
         day = change.as_of and max(change.as_of, FACTS["earliest"])
         asked = [*change.packages, *change.conda, *[f"Python {change.python}"] * bool(change.python)]
         asked += [f"the packages of {day}"] * bool(day)
         why = f"{change.author} asked for {', '.join(asked)}."
         if asked and why not in recipe.departures:
-            if change.python not in (None, "2.7", *FACTS["python"]) or not all(map(CONDA_SPEC.fullmatch, change.conda)):
-                raise ValueError(f"{why} That cannot be had")
+            check_available(change.python, change.conda)
             replaced = {name_of(each.split()[0]) for each in change.conda}
             recipe = changed(
                 with_packages(recipe, change.packages, why),
@@ -108,7 +111,7 @@ def with_asked(state: State, recipe: Recipe) -> Recipe:
     return recipe
 
 
-def searched(turn: Turn, needs: Needs, recipe: Recipe, before: Environment | None) -> Environment:
+def search_shared(turn: Turn, needs: Needs, recipe: Recipe, before: Environment | None) -> Environment:
     search = Search(turn, needs)
     found = search.run(recipe)
     return as_shared(
@@ -117,7 +120,7 @@ def searched(turn: Turn, needs: Needs, recipe: Recipe, before: Environment | Non
 
 
 def widened(state: State, needs: Needs) -> Recipe:
-    """With what the commands that have yet to run call for, and no environment was ever asked to have."""
+    """The recipe, with what the commands that have yet to run need and no earlier recipe had."""
     recipe, ran = state.environments[-1].recipe, {run.experiment for run in state.executions}
     if state.only_measures or all(each.name in ran for each in state.to_try):
         return recipe
@@ -143,8 +146,8 @@ def widened(state: State, needs: Needs) -> Recipe:
     )
 
 
-def as_handed_in(turn: Turn, needs: Needs, attempt: Attempt) -> Outcome:
-    """One try, with today's packages. By default that is this Python and what the code declares."""
+def build_for_attempt(turn: Turn, needs: Needs, attempt: Attempt) -> Outcome:
+    """Builds an evaluation attempt's environment, in one try: by default this Python and what the code declares."""
     recipe, ours = needs.first_recipe(), "{}.{}".format(*sys.version_info)
     if attempt.packages:
         recipe = recipe.model_copy(update={"wanted": (), "pins": (), "departures": ()})
@@ -157,25 +160,26 @@ def as_handed_in(turn: Turn, needs: Needs, attempt: Attempt) -> Outcome:
         )
         return built(as_shared(turn, build(turn, needs.code, recipe), None, read_from=needs.declared.files), "")
     except (ValueError, Unresolved, SetupFailed) as error:
-        reason = f"The environment does not install: {gist(str(error))}"
+        reason = f"The environment does not install: {cause_of(str(error))}"
         stopped = routing.blocks(turn.state.tasks, reason, "Correct the packages.")
         return TurnPassed(result="no environment", summary=reason, blocks=stopped)
 
 
 def needs_of(state: State, code: Code, experiment: Experiment) -> Needs:
-    others = [] if experiment.name in state.environments[-1].own else sharing(state, code)
+    others = [] if experiment.name in state.environments[-1].own else sharing_experiments(state, code)
     return Needs(state, code, [experiment, *(each for each in others if each.name != experiment.name)])
 
 
-def think(turn: Turn, code: Code) -> Outcome:
+def fix_by_model(turn: Turn, code: Code) -> Outcome:
+    """Has a model change the environment, where the repairer's model has put the fault there."""
     experiment, failure = routing.failure_of(turn)
     problem = f"The repairer says: {turn.handoff.note}\n\nThe failure:\n{mask_output(failure.context[-3000:])}"
     recipe = turn.state.environments[-1].of(experiment.name).recipe
     adviser = Adviser(ModelTools(turn), needs_of(turn.state, code, experiment), recipe)
-    return advised(adviser, problem, routing.stopped_by(experiment, failure), "stopped")
+    return ask_model(adviser, problem, routing.stopped_by(experiment, failure), "stopped")
 
 
-def advised(adviser: Adviser, problem: str, stopped: tuple[Block, ...], otherwise: str) -> Outcome:
+def ask_model(adviser: Adviser, problem: str, stopped: tuple[Block, ...], otherwise: str) -> Outcome:
     turn = adviser.model_tools.turn
     try:
         found = adviser.advise(problem)
@@ -194,7 +198,8 @@ def advised(adviser: Adviser, problem: str, stopped: tuple[Block, ...], otherwis
 def built(environment: Environment, why: str, experiment: str = "") -> EnvironmentBuilt:
     used, whose = environment.of(experiment), f" for {experiment} alone" * (experiment in environment.own)
     tries = f", after {count(len(environment.attempts), 'failed attempt')}" if environment.attempts else ""
-    summary = f"Built {title(used.recipe)}{whose}, with {count(len(used.packages) - 1, 'package')}{tries}. {why}"
+    packages = f", with {count(len(used.packages) - 1, 'package')}" * (len(used.packages) > 1)
+    summary = f"Built {title(used.recipe)}{whose}{packages}{tries}. {why}"
     return EnvironmentBuilt(environment=environment, summary=summary.strip(), result="built")
 
 
@@ -210,12 +215,17 @@ def history(state: State, needs: Needs, name: str) -> list[Tried]:
     return [runtime_remedies.tried(needs, each.recipe, each.packages, failure) for each, failure in used]
 
 
-def mend(turn: Turn, code: Code) -> Outcome:
+def fix_by_search(turn: Turn, code: Code) -> Outcome:
+    """Builds the next environment to try for an experiment that has failed, or passes the failure on."""
     state, (experiment, failure), current = turn.state, routing.failure_of(turn), turn.state.environments[-1]
     needs, name, used = needs_of(state, code, experiment), experiment.name, current.of(experiment.name)
     tried = history(state, needs, name) or [runtime_remedies.tried(needs, used.recipe, used.packages, failure)]
-    # Another era may get round a failure that has no remedy of its own, but not one that lacks a file or a module.
-    goes_back = any(each.kind in ERA for each in tried[-1].remedies) or failure.kind in ("api", "error", "syntax")
+    # Other versions may get round a failure that has no remedy of its own, but not one that lacks a file or a module.
+    goes_back = any(each.kind in VERSION_CHANGES for each in tried[-1].remedies) or failure.kind in (
+        "api",
+        "error",
+        "syntax",
+    )
     known = [
         *(key(each.of(name).recipe) for each in state.environments),
         *(one for each in state.environments for one in each.rejected),
@@ -225,29 +235,32 @@ def mend(turn: Turn, code: Code) -> Outcome:
         with suppress(NoEnvironment):
             found = search.run()
             why = "".join(each for each in found.recipe.departures[-1:] if each not in used.recipe.departures)
-            return built(taken(turn, found, name, search), why, name)
+            return built(put_in_use(turn, found, name, search), why, name)
     # The repairer works where the code came furthest, and nearest to its own date.
     best = max(reversed(tried), key=lambda each: (each.reached, -cost(each.recipe)))
     if goes_back and key(best.recipe) != key(used.recipe):
         found = build(turn, code, best.recipe)
-        return built(taken(turn, found, name, search), "That line of search did not help, so it is taken back.", name)
+        why = "The other versions that were tried did not help, so this environment is used again."
+        return built(put_in_use(turn, found, name, search), why, name)
     return routing.pass_on(turn, "No other environment is left to try.")
 
 
-def taken(turn: Turn, found: Built, name: str, search: Search) -> Environment:
-    """The first environment in which an experiment works is kept for it. Another era is then this one's alone."""
+def put_in_use(turn: Turn, found: Built, name: str, search: Search) -> Environment:
+    """Makes `found` the shared environment, or this experiment's own if other versions already work for another."""
     state, current = turn.state, turn.state.environments[-1]
     notes = {"attempts": tuple(search.attempts), "rejected": tuple(search.rejected)}
     others = (run for run in state.executions if run.experiment not in (name, *current.own))
     works = any(not run.failure or run.failure.kind == "timeout" for run in others)
-    moved = {each for each in found.recipe.adjustments if each.kind in ERA} - set(current.recipe.adjustments)
+    moved = {each for each in found.recipe.adjustments if each.kind in VERSION_CHANGES} - set(
+        current.recipe.adjustments
+    )
     if name in current.own or (works and moved):
         return as_own(turn, found, current, name).model_copy(update=notes)
     return as_shared(turn, found, current, read_from=current.read_from, **notes)
 
 
-def freeze(turn: Turn) -> EnvironmentBuilt:
-    """Pin what the run with the network fetched."""
+def pin_downloads(turn: Turn) -> EnvironmentBuilt:
+    """Records the hashes of what the execution with the network downloaded."""
     current, run = turn.state.environments[-1], turn.state.executions[-1]
     evidence, downloads = turn.tree(run.evidence), current.downloads | run.downloads
     copies = evidence.only(path for path in evidence.files if path.startswith("downloads/")).under("setup")

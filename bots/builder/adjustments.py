@@ -7,14 +7,15 @@ from bots.builder.requirements import name_of
 from relay.chain import sha256
 from relay.records import Adjustment, Recipe, Step
 
-ERA = ("date", "python", "r", "unpin")
-"""These change what is installed already, and so may break an experiment that works."""
+VERSION_CHANGES = ("date", "python", "r", "unpin")
+"""The kinds that change what is installed already, and so may break an experiment that works."""
 
 
 def adjusted(recipe: Recipe, adjustment: Adjustment) -> Recipe:
-    """A later date, Python or R takes the place of an earlier one, in the record too.
+    """The recipe with an adjustment applied and recorded.
 
-    With another Python, a set-up step that failed gets another try.
+    A later date, Python or R takes the place of an earlier one, in the record too. With another Python, a set-up step
+    that failed gets another try.
     """
     undone = {"date": ("date", "python"), "python": ("python", "skip-step"), "r": ("r", "borrow")}.get(
         adjustment.kind, ()
@@ -82,7 +83,7 @@ def cost(recipe: Recipe) -> int:
 
 
 def key(recipe: Recipe) -> str:
-    """The same for recipes that differ only in how they were arrived at."""
+    """A hash that is the same for recipes that differ only in how they were arrived at."""
     plain = recipe.model_dump(exclude={"departures", "adjustments"})
     lists = {name: sorted(value) for name, value in plain.items() if name in ("wanted", "pins", "conda", "borrowed")}
     return sha256(repr([plain | lists, sorted(recipe.unavailable)]).encode())[:16]

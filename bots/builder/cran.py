@@ -12,10 +12,10 @@ from functools import cached_property
 from http.client import HTTPException
 
 from bots.builder.git import commit_of
-from bots.builder.recipe import r_version
+from bots.builder.recipe import r_version, version_numbers
 from bots.builder.resolvers import conda_builds
 from bots.execution.resolver import Missing, remembered
-from bots.languages.r import R, dependencies, description
+from bots.languages.r import R, conda_name, dependencies, description
 from relay.bot import Turn
 from relay.chain import sha256
 from relay.inputs.git import without_credentials
@@ -23,7 +23,7 @@ from relay.records import Recipe
 from relay.runtime.sandbox import Mount
 
 FIRST_SNAPSHOT = date(2017, 10, 10)
-BASE = {f"r-{name.lower()}" for name in R().facts["base"]} | {"r-base"}
+BASE = set(map(conda_name, R().facts["base"]))
 
 
 class Cran:
@@ -32,8 +32,8 @@ class Cran:
     def __init__(self, turn: Turn, recipe: Recipe, with_git: Callable[[], Mount]) -> None:
         self.turn, self.recipe, self.with_git = turn, recipe, with_git
         listed = dict(each.split("==") for each in recipe.r_pins)
-        self.pins = {f"r-{package.lower()}": version for package, version in listed.items()}
-        self.spellings = {f"r-{package.lower()}": package for package in listed}
+        self.pins = {conda_name(package): version for package, version in listed.items()}
+        self.spellings = {conda_name(package): package for package in listed}
         self.git = {each.name: each for each in recipe.repositories if each.name not in recipe.unavailable}
         self.specs: dict[str, str] = {}
         self.lines: list[str] = []
@@ -55,9 +55,9 @@ class Cran:
         text, address = self.from_git(name) if name in self.git else self.from_cran(name)
         fields = description(text)
         if not re.fullmatch(r"[\w.]+ [\w.-]+", named := f"{fields.get('Package', '')} {fields.get('Version', '')}"):
-            raise Missing(name, f"What was fetched for {name} is no R package.")
+            raise Missing(name, f"What was fetched for {name} is not an R package.")
         for other, version in dependencies(fields).items():
-            self.add(f"r-{other.lower()}", version)
+            self.add(conda_name(other), version)
         self.lines.append(f"{named} {address}\n")
         self.versions[name] = fields["Version"]
 
@@ -65,7 +65,8 @@ class Cran:
         """What its build needs, if conda-forge has one that will do."""
         pin = self.pins.get(name)
         for version, depends in conda_builds(self.turn, name, r_version(self.recipe) or ""):
-            if numbers(version) == numbers(pin) if pin else numbers(version) >= numbers(lowest):
+            numbers = version_numbers(version)
+            if numbers == version_numbers(pin) if pin else numbers >= version_numbers(lowest):
                 self.specs[name] = f"{name} =={version}" if pin else f"{name} >={lowest.replace('-', '_') or 0}"
                 return depends
         return None
@@ -107,7 +108,7 @@ class Cran:
     @cached_property
     def index(self) -> dict[str, dict[str, str]]:
         listing = gzip.decompress(get(f"{self.snapshot}/src/contrib/PACKAGES.gz") or b"").decode(errors="replace")
-        return {f"r-{each.get('Package', '').lower()}": each for each in map(description, listing.split("\n\n"))}
+        return {conda_name(each.get("Package", "")): each for each in map(description, listing.split("\n\n"))}
 
     def addresses(self, name: str) -> Iterator[str]:
         """A repository has each package's current version in src/contrib, and the earlier ones in its Archive."""
@@ -117,10 +118,6 @@ class Cran:
             for home in dict.fromkeys((self.snapshot, self.latest)):
                 for folder in ("", f"Archive/{package}/"):
                     yield f"{home}/src/contrib/{folder}{package}_{version}.tar.gz"
-
-
-def numbers(version: str) -> list[int]:
-    return [int(each) for each in re.findall(r"\d+", version)]
 
 
 def get(address: str) -> bytes | None:

@@ -24,7 +24,7 @@ TORCH = ("torch", "torchvision", "torchaudio")
 
 
 def without_cuda(recipe: Recipe) -> Recipe:
-    """A frozen list names CUDA's libraries one by one. A package that cannot do without them still brings them in."""
+    """Drops CUDA's libraries, which `pip freeze` lists. A package that cannot do without them still brings them in."""
     return recipe.model_copy(
         update={"wanted": tuple(each for each in recipe.wanted if not CUDA.fullmatch(name_of(each)))}
     )
@@ -50,7 +50,7 @@ def check_card(turn: Turn, packages: Sequence[Locked]) -> None:
                 lacks = (
                     f"cannot use a GPU of compute capability {capability}"
                     if lowest
-                    else "needs a CUDA that conda-forge lacks"
+                    else "needs a version of CUDA that conda-forge lacks"
                 )
                 raise TooOld(each.name, day, f"{each.name} {each.version} {lacks}. Without --gpus, it would be kept.")
 
@@ -83,5 +83,5 @@ def torch_for_cpu(turn: Turn, packages: Sequence[Locked], interpreter: Callable[
 
 
 def fits(wheel: str) -> bool:
-    """The resolver has kept only wheels for the interpreter, but for any processor."""
+    """Whether a wheel is for this processor. The resolver has checked only the interpreter."""
     return wheel.endswith(("any.whl", f"{platform.machine()}.whl"))

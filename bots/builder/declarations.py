@@ -9,13 +9,13 @@ import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Any
 
 import yaml
 
 from bots.builder.requirements import Wanted, parse
 from bots.repository.code import Code
+from bots.repository.paths import folders_above
 from bots.repository.readmes import joined, readmes, typed
 from bots.repository.steps import is_package
 from bots.resources import facts
@@ -62,7 +62,7 @@ class Declared:
 def declared(code: Code, scripts: Iterable[str]) -> Declared:
     """From the folders above the scripts and from folders about the environment; the nearest file wins."""
     scripts = list(scripts)
-    homes = sorted({str(folder) for path in scripts for folder in PurePosixPath(path).parents}, key=len, reverse=True)
+    homes = sorted(folders_above(scripts), key=len, reverse=True)
     homes = list(
         dict.fromkeys(
             [*homes, ".", "environment", "requirements", "env", "envs", "docker", "binder", "setup", "workflow/envs"]
@@ -110,7 +110,7 @@ def requirements(found: Declared, code: Code, path: str) -> None:
 
 
 def conda(found: Declared, code: Code, path: str) -> None:
-    """Whatever the file is called."""
+    """Reads a conda environment, whatever the file is called."""
     entries = (
         yaml.safe_load(code.text(path))["dependencies"] if re.search("(?m)^dependencies:", code.text(path)) else ()
     )
@@ -239,7 +239,7 @@ def installs(text: str) -> Iterator[str]:
 
 
 def readme(found: Declared, code: Code, path: str) -> None:
-    """Mostly versions: a README also names packages for other parts of the repository, and the repository's own."""
+    """Takes mostly versions from a README, since it also names packages that these experiments do not need."""
     lines = [each.text for each in typed(code, path)]
     listed = list(installs("\n".join(lines)))
     clones = (line for line in lines if re.match(r"git clone .*https?://", line))

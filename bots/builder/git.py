@@ -35,7 +35,7 @@ def commit_of(turn: Turn, source: Repository, day: date, with_git: Callable[[], 
 
     def find() -> list[str]:
         if not re.fullmatch(rf"{GIT_ADDRESS} (\w[\w./+-]*)? [\w./-]*", f"{source.url} {source.ref} {source.folder}"):
-            raise Unresolved("fatal: it is no public git repository")
+            raise Unresolved("fatal: it is not a public git repository")
         argv = [FIND, "find", source.url, source.ref or "HEAD", str(day), source.folder]
         return run_resolver(turn, argv, {}, with_git(), "result", own_address=True).split("\n", 1)
 
@@ -45,6 +45,6 @@ def commit_of(turn: Turn, source: Repository, day: date, with_git: Callable[[], 
         cause = one_line(str(error).rpartition("fatal: ")[2]).rstrip(".")
         raise Missing(
             source.name,
-            f"{source.name} is to come from {source.url}, which cannot be had ({cause}). "
+            f"The authors take {source.name} from {source.url}, which could not be fetched ({cause}). "
             "A package of that name from elsewhere may be other code, so none was used.",
         ) from None

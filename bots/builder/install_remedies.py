@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from datetime import date, timedelta
 
+from bots.builder.build_tools import tools_for
 from bots.builder.julia import why_no_packages
 from bots.builder.recipe import FACTS, R_RELEASES, Needs, package_for, pin_of, r_version
 from bots.builder.requirements import name_of
-from bots.builder.tools import tools_for
 from bots.execution.resolver import STUCK, Missing, TooOld
 from bots.languages.compiled import Compiled
+from bots.languages.r import conda_name
 from bots.repository.steps import INSTALL
 from relay.artifact.shipped.install import NO_JULIA_PACKAGES, NOT_BUILT
 from relay.records import Adjustment, Recipe
@@ -32,7 +33,8 @@ def unbuilt_by_pip(error: str) -> list[str]:
     return ["".join(each) for each in PIP_UNBUILT.findall(error)[-1:]]
 
 
-def gist(error: str) -> str:
+def cause_of(error: str) -> str:
+    """The one line of an installer's output that says what went wrong."""
     error = "".join(f"Failed to build `{name}`\n" for name in unbuilt_by_pip(error)) + error
     cause = re.search(
         r"Because .*?(?=, we can conclude|$)|Failed to \w+( and build)? `[^`]*`|No candidates were found.*"
@@ -57,6 +59,7 @@ def culprits(error: str) -> list[str]:
 
 
 def problem_of(error: Exception) -> str:
+    """A key that is the same for errors about the same package."""
     if isinstance(error, Missing | TooOld):
         return f"{type(error).__name__} {error.name}"
     text = str(error)
@@ -66,11 +69,12 @@ def problem_of(error: Exception) -> str:
 def to_date(needs: Needs, recipe: Recipe, day: date, cost: int, why: str, same_python: bool = False) -> Adjustment:
     day = min(max(day, FACTS["earliest"]), date.today())
     python = recipe.python if same_python or recipe.python in (None, "2.7") else needs.pythons(day)[0]
-    return Adjustment(kind="date", values=(str(day), python or ""), cost=cost, why=f"The date was moved to {day}{why}")
+    why = f"The date of the packages was moved to {day}{why}"
+    return Adjustment(kind="date", values=(str(day), python or ""), cost=cost, why=why)
 
 
 def give_up(name: str, why: str) -> Adjustment:
-    """Without it, the programs that do not need it still run, and the others fail with this reason."""
+    """Leaves a package out. The programs that do not need it still run, and the others fail with this reason."""
     return Adjustment(kind="unavailable", subject=name, cost=20, why=why)
 
 
@@ -86,7 +90,7 @@ def for_error(needs: Needs, recipe: Recipe, error: Exception) -> Iterator[Adjust
         yield give_up("Julia", why_no_packages(text))
     elif unbuilt := R_UNBUILT.search(text):
         yield from library_for(text)
-        yield from for_missing(recipe, f"r-{unbuilt[1].lower()}", f"{gist(text)}.")
+        yield from for_missing(recipe, conda_name(unbuilt[1]), f"{cause_of(text)}.")
     elif UNSOLVED in text:
         yield from for_conda(recipe, text)
     else:
@@ -111,10 +115,10 @@ def for_missing(recipe: Recipe, name: str, why: str) -> Iterator[Adjustment]:
 
 
 def later_r(recipe: Recipe, cost: int) -> Iterator[Adjustment]:
-    """It brings newer versions of all the other packages too."""
+    """Each later R, which brings newer versions of all its packages too."""
     versions = [each for each in R_RELEASES if each > (r_version(recipe) or "9")]
     for number, version in enumerate(versions):
-        why = f"R {version} was taken, as conda-forge has not built all the packages for an earlier one."
+        why = f"R {version} was used, as conda-forge has not built all the packages for an earlier one."
         yield Adjustment(kind="r", values=(version,), cost=cost + number, why=why)
 
 
@@ -128,18 +132,18 @@ def for_conda(recipe: Recipe, error: str) -> Iterator[Adjustment]:
         )
     for name in (name for name in names[:1] if name.startswith("r-")):
         if name not in recipe.borrowed and not is_absent:
-            yield Adjustment(kind="borrow", subject=name, cost=1, why=f"{name} was built for a later R.")
+            yield Adjustment(kind="borrow", subject=name, cost=1, why=f"{name} was taken from a build for a later R.")
         yield Adjustment(kind="cran", subject=name, cost=2)
     if not is_absent:
         yield from later_r(recipe, 3)
-    # Such a failure rules out one way to mend an earlier problem, and is no problem of its own.
+    # Such a failure rules out one way to fix an earlier problem, and is no problem of its own.
     for name in names if not recipe.adjustments or recipe.adjustments[-1].kind != "from-conda" else ():
         how = "is not on conda-forge" if is_absent else "is not on conda-forge in a build that suits the other packages"
         yield give_up(name, f"{name} {how}.")
 
 
 def for_python(needs: Needs, recipe: Recipe, error: str) -> Iterator[Adjustment]:
-    names, why, text = culprits(error), gist(error), " ".join(error.split())
+    names, why, text = culprits(error), cause_of(error), " ".join(error.split())
     asked = [name for name in names if name in {*map(name_of, recipe.wanted), *(e.name for e in recipe.repositories)}]
     published = re.search(r"was published at (\d{4}-\d\d-\d\d)", text)
     if published and names and recipe.as_of >= needs.dated:
@@ -167,14 +171,14 @@ def for_python(needs: Needs, recipe: Recipe, error: str) -> Iterator[Adjustment]
     built = re.search(r"Failed to \w+(?: and build)? `([\w.-]+)==", error)
     uploaded = re.search(rf"{re.escape(built[1])} was published on (\S+)", error) if built else None
     if uploaded and (day := date.fromisoformat(uploaded[1])) + YEAR < recipe.as_of:
-        yield to_date(needs, recipe, day, 7, f", that of {names[0]}, which does not build beside later packages.")
+        yield to_date(needs, recipe, day, 7, f", that of {names[0]}, which does not build with later ones.")
     # A package that was younger than the code's date, or had no wheel yet.
     if re.search(rf"latest version satisfying the requirement is|by `exclude-newer`|no usable wheels|{STUCK}", text):
         yield from (to_date(needs, recipe, needs.dated + each * YEAR, 9 + each, f": {why}.") for each in (1, 2, 3))
     # Packages that wrap a large program are often built only there.
     for name in (name for name in asked[:1] if needs.is_used(name) and name not in FACTS["binary"]):
         if name in (*needs.declared.conda, *FACTS["in_conda"]):
-            note = f"{name} was taken from conda-forge, as it does not install from the index ({why})."
+            note = f"{name} was taken from conda-forge, as it does not install from the package index ({why})."
             yield Adjustment(kind="from-conda", subject=name, cost=9, why=note)
     for name in names:
         if name in FACTS["binary"] and name not in recipe.built_with_numpy and "no usable wheels" in why:

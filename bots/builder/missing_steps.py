@@ -13,9 +13,9 @@ from bots.builder.recipe import Needs
 from bots.languages.compiled import Compiled, compiler_for
 from bots.repository.code import Code
 from bots.repository.make import Makefile
-from bots.repository.paths import ABSOLUTE, parts_of
+from bots.repository.paths import ABSOLUTE, folders_above, parts_of, path_from
 from bots.repository.programs import main_sources, source_of
-from bots.repository.steps import INSTALL, is_package, joined, line_of, nltk_data, spacy_model
+from bots.repository.steps import INSTALL, is_package, line_of, nltk_data, spacy_model
 from relay.records import Adjustment, Failure, Recipe
 
 TEMPLATE = re.compile(r"[._-](template|example|sample|dist|default|tmpl)|(template|example|sample|default)[._-]")
@@ -70,10 +70,10 @@ def for_file(code: Code, path: str, workdir: str) -> Found:
         for each in code.named.get(name + suffix, ()):
             yield line_of([program, "-k", name + suffix]), posixpath.dirname(each) or "."
     if not ABSOLUTE.match(path):
-        yield from from_archive(code, joined(workdir, path))
+        yield from from_archive(code, path_from(workdir, path))
     source = source_of(code, path, workdir)
     if source or name.endswith(".so"):
-        yield from built(code, source or joined(workdir, path), joined(workdir, path))
+        yield from build_commands(code, source or path_from(workdir, path), path_from(workdir, path))
 
 
 def from_template(code: Code, name: str) -> Found:
@@ -84,12 +84,14 @@ def from_template(code: Code, name: str) -> Found:
 
 
 def from_archive(code: Code, wanted: str) -> Found:
-    """Only an archive that has the file under its own path: beside the archive, or in a folder of its name."""
+    """Unpacks an archive that has the file under its own path: beside the archive, or in a folder of its name."""
     for path in (path for path in code.files if re.search(r"\.(zip|tar|tgz|tar\.\w+)$", path)):
         folder, file = posixpath.split(path)
         names = set(members(code, path))
         for into in (".", re.sub(r"\.(zip|tgz|tar.*)$", "", file), ".."):
-            if posixpath.relpath(wanted, joined(folder, into)) in names and not joined(folder, into).startswith(".."):
+            if posixpath.relpath(wanted, path_from(folder, into)) in names and not path_from(folder, into).startswith(
+                ".."
+            ):
                 unpack = (
                     ["unzip", "-n", "-q", file, "-d", into]
                     if file.endswith(".zip")
@@ -108,10 +110,10 @@ def members(code: Code, path: str) -> Iterator[str]:
     return (str(each) for name in names for each in (PurePosixPath(name), *PurePosixPath(name).parents))
 
 
-def built(code: Code, source: str, binary: str) -> Found:
-    """By the nearest Makefile, or else from the sources beside the program's own."""
-    for folder in map(str, PurePosixPath(source).parents):
-        for path in (path for name in Makefile.NAMES if (path := joined(folder, name)) in code.tree):
+def build_commands(code: Code, source: str, binary: str) -> Found:
+    """Builds a program by the nearest Makefile, or else from the sources beside its own."""
+    for folder in folders_above([source]):
+        for path in (path for name in Makefile.NAMES if (path := path_from(folder, name)) in code.tree):
             goal = posixpath.relpath(binary, folder)
             goals = [goal] * (goal in Makefile(code, path).targets)
             if Makefile(code, path, tuple(goals)).only_builds:

@@ -1,4 +1,4 @@
-"""The first recipe: what the authors declare and what the code imports, as of the code's date."""
+"""Works out the first `Recipe`, the list of what to install: from what the authors declare and the code imports."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -12,16 +12,19 @@ from bots.builder.requirements import name_of, parse
 from bots.languages import LANGUAGES
 from bots.languages.base import Needed
 from bots.languages.compiled import COMPILES, Compiled
+from bots.languages.python import Python
 from bots.languages.r import R
 from bots.repository.code import Code, Reach, package_of
 from bots.repository.readmes import readmes
 from bots.repository.steps import INSTALL, Setup
 from bots.resources import facts
 from relay.records import Experiment, Recipe, Step
+from relay.records.components import CONDA_SPEC
 from relay.state import State
 
 FACTS = facts("bots.builder", "packages")
-R_RELEASES = R().facts["releases"]
+PYTHON_RELEASES, R_RELEASES = Python().facts["releases"], R().facts["releases"]
+PYTHONS = ("2.7", *PYTHON_RELEASES)
 CALLED = re.compile(r"""(?m)(?:(?:^[ \t]*|[;|&("']\s*)(?=[\w+-]+ +[-$<])|\[["'])([\w+-]+)""")
 """The first word of what may be a command."""
 ADOPTION = timedelta(days=240)
@@ -41,7 +44,7 @@ class Needs:
         self.imported = imported(code, self.reach, self.declared)
 
     def of_languages(self) -> list[Needed]:
-        """Of those that have a file among the experiments', or whose interpreter a command names."""
+        """What each language needs, if the experiments have a file in it or a command names its interpreter."""
         found = []
         for language in LANGUAGES:
             paths = [path for path in self.reach.files if self.code.language(path) is language]
@@ -53,7 +56,7 @@ class Needs:
         return compilers(self.code, self.dated, fortran)
 
     def programs(self) -> list[str]:
-        """Those that an environment.yml lists, or that the code plainly calls."""
+        """conda-forge's packages for the programs that an environment.yml lists, or that the code plainly calls."""
         texts = [self.commands, *map(self.code.program, self.reach.files)]
         shell = [self.commands, *(self.code.text(path) for path in self.reach.files if self.code.is_shell(path))]
         called = sorted(
@@ -155,10 +158,10 @@ class Needs:
         is_named = hints and hints[0].startswith("==2") and not any("=3" in each for each in hints)
         if not three and (self.reach.python2 or is_named):
             return ["2.7"]
-        released = FACTS["python"]
+        released = PYTHON_RELEASES
         older = [version for version, release in released.items() if release + ADOPTION <= day][::-1]
         order = older + [version for version in released if version not in older]
-        if day != self.dated:  # the date was moved because the authors' own era did not work
+        if day != self.dated:  # the date was moved because the authors' own versions did not work
             return order
         return sorted(order, key=lambda version: [not admits(hint, version) for hint in hints])
 
@@ -186,7 +189,7 @@ def r_version(recipe: Recipe) -> str | None:
 
 
 def is_own(code: Code, package: str) -> bool:
-    """A README often says how to install the repository itself."""
+    """Whether a package is the repository itself, which a README often says how to install."""
     return code.local(package.replace("-", "_"), "_", "_") is not None
 
 
@@ -195,7 +198,7 @@ def is_exact(specifier: str) -> bool:
 
 
 def admits(hint: str, version: str) -> bool:
-    """Only the minor version matters: 3.6.9 admits 3.6."""
+    """Whether a specifier allows a Python. Only the minor version matters: `==3.6.9` admits 3.6."""
     minor = re.sub(r"==(\d+\.\d+)[\d.*]*", r"==\1.*", hint)
     return any(SpecifierSet(minor).contains(f"{version}.{patch}") for patch in (0, 99))
 
@@ -208,7 +211,7 @@ def package_for(module: str, among: Iterable[str]) -> str | None:
     return next((name for name in among if top in (name, re.sub(r"^(python-|py-?)|-?py$|-python$", "", name))), None)
 
 
-def guess(code: Code, module: str) -> str | None:
+def package_named_like(code: Code, module: str) -> str | None:
     """For a module that nothing accounts for, the package of its own name. Not if a submodule should have it."""
     top = module.partition(".")[0]
     is_taken = top in facts("bots.repository", "modules")["unpublished"] or code.empty_submodule(top)
@@ -222,7 +225,7 @@ def imported(code: Code, reach: Reach, said: Declared) -> list[str]:
         package = package_for(module, names)
         # A declared package may provide an unknown module under another name, so that waits for a failure.
         if package is None and need == "always" and not said.wanted:
-            package = guess(code, module)
+            package = package_named_like(code, module)
         if package and (need != "optional" or package in names):
             found.append(package)
     return sorted(set(found))
@@ -238,6 +241,18 @@ def pin_of(recipe: Recipe, name: str) -> str | None:
 
 def changed(recipe: Recipe, why: str | None = None, **fields: object) -> Recipe:
     return recipe.model_copy(update=fields | {"departures": (*recipe.departures, why) if why else recipe.departures})
+
+
+def check_available(python: str | None, conda: Iterable[str]) -> None:
+    """Raises `ValueError` for a Python that cannot be installed, or for what is no conda package."""
+    if python not in (None, *PYTHONS):
+        raise ValueError(f"Python {python} cannot be installed. Choose one of {', '.join(PYTHONS)}")
+    if odd := [each for each in conda if not CONDA_SPEC.fullmatch(each)]:
+        raise ValueError(f"`{odd[0]}` is not a conda package's name with an optional version")
+
+
+def version_numbers(version: str) -> list[int]:
+    return [int(each) for each in re.findall(r"\d+", version)]
 
 
 def with_packages(recipe: Recipe, lines: Sequence[str], why: str) -> Recipe:

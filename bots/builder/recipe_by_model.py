@@ -1,4 +1,4 @@
-"""A model changes the recipe, where the search by rules found nothing. Each proposal must lock and install."""
+"""A model changes the recipe, where the search found no environment. Each proposal must lock and install."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -6,14 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from bots.builder.recipe import FACTS, Needs, changed, with_packages, without
-from bots.builder.setup import Built, build
+from bots.builder.environment import Built, build
+from bots.builder.recipe import FACTS, PYTHONS, Needs, changed, check_available, with_packages, without
 from bots.execution.installer import SetupFailed
 from bots.execution.resolver import Unresolved
 from bots.model_tools import ModelTools
 from relay.models.tools import Done, Refused
 from relay.records import Recipe
-from relay.records.components import CONDA_SPEC
 
 MAX_TRIES = 6
 
@@ -30,7 +29,7 @@ class Adviser:
             *([self.model_tools.run] if self.model_tools.turn.state.environment else []),
         ]
         found: Built | str = self.model_tools.consult(
-            "bots.builder", "environment", tools, problem=problem, recipe=self.recipe, pythons=["2.7", *FACTS["python"]]
+            "bots.builder", "environment", tools, problem=problem, recipe=self.recipe, pythons=PYTHONS
         )
         return found
 
@@ -52,11 +51,8 @@ class Adviser:
         """Lock and install the brief's recipe with these changes. Success ends your job; else you get the error."""
         if (tries := self.tries + 1) > MAX_TRIES:
             raise Refused(f"You have had {MAX_TRIES} tries. Please give up.")
-        if python and python not in ("2.7", *FACTS["python"]):
-            raise Refused(f"Python {python} cannot be had.")
-        if not all(CONDA_SPEC.fullmatch(each) for each in conda):
-            raise Refused("A conda package is a name, then perhaps a space and a version.")
         try:
+            check_available(python or None, conda)
             recipe = with_packages(self.recipe, packages, f"A model changed the environment: {reason}")
             day = min(max(date.fromisoformat(as_of), FACTS["earliest"]), date.today()) if as_of else recipe.as_of
         except ValueError as error:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 BUILD_TOOLS = date(2019, 6, 1)
 """An older setuptools cannot build for uv."""
 OLDER_TOOL = re.compile(r"setuptools==([1-3]?\d|40)\..*|wheel==0\.[12]\d\..*")
-"""A frozen list pins these along with everything else."""
+"""`pip freeze` pins these along with everything else."""
 
 
 class Locked(NamedTuple):

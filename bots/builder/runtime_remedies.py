@@ -6,17 +6,29 @@ from datetime import timedelta
 
 from bots.builder.install_remedies import YEAR, to_date
 from bots.builder.missing_steps import steps_for
-from bots.builder.recipe import FACTS, R_RELEASES, Needs, conda_program, guess, package_for, pin_of, r_version
+from bots.builder.recipe import (
+    FACTS,
+    PYTHON_RELEASES,
+    R_RELEASES,
+    Needs,
+    conda_program,
+    package_for,
+    package_named_like,
+    pin_of,
+    r_version,
+    version_numbers,
+)
 from bots.builder.search import Tried
 from bots.languages.compiled import Compiled
+from bots.languages.r import conda_name
 from bots.repository.code import is_standard
 from relay.records import Adjustment, Failure, Recipe
 
 
 def tried(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failure: Failure) -> Tried:
-    """What is added cannot disturb an experiment that works, so no other era is tried while something can be."""
+    """A failed environment with its remedies. Adding harms no other experiment, so it goes before other versions."""
     found = [*steps_for(needs, recipe, failure)][:1] or [*additions(needs, recipe, packages, failure)]
-    found = found or [*other_eras(needs, recipe, packages, failure)]
+    found = found or [*other_versions(needs, recipe, packages, failure)]
     if failure.step:
         why = f"The set-up step `{failure.step}` was left out, as it fails: {failure.cause.rstrip('.')}."
         found.append(Adjustment(kind="skip-step", subject=failure.step, cost=4, why=why))
@@ -35,7 +47,7 @@ def tried(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failure: Fa
 def additions(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failure: Failure) -> Iterator[Adjustment]:
     subject, package, specs = failure.subject, None, tuple[str, ...]()
     if failure.kind == "module" and failure.language == "R":
-        specs = (f"r-{subject.lower()}",)
+        specs = (conda_name(subject),)
     elif failure.kind == "library":
         specs = tuple(filter(None, [Compiled().package_with(subject)]))
     elif failure.kind == "program":
@@ -46,7 +58,7 @@ def additions(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failure
         package = package_for(subject, [*needs.declared.wanted, *needs.declared.listed])
         # A package from git that could not be had may be the one that has this module.
         is_open = not any(each.name in recipe.unavailable for each in recipe.repositories)
-        package = package or (guess(needs.code, subject) if is_open else None)
+        package = package or (package_named_like(needs.code, subject) if is_open else None)
         is_forked = any(subject.partition(".")[0].lower() in each.name.split("-") for each in recipe.repositories)
         package = None if is_forked and not is_open else package
     known = {*packages, *recipe.unavailable, *(each.name for each in recipe.repositories)}
@@ -56,17 +68,17 @@ def additions(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failure
         yield Adjustment(kind="pin", subject="setuptools", values=("setuptools<81",))
     elif package and package not in known and recipe.python:
         yield Adjustment(
-            kind="add", subject=package, why=f"{package} was added: nothing declares it, but the run needs it."
+            kind="add", subject=package, why=f"{package} was added: nothing declares it, but the code needs it."
         )
 
 
-def other_eras(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failure: Failure) -> Iterator[Adjustment]:
-    error, after = failure.context[-1500:], f", after: {failure.message}"
+def other_versions(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failure: Failure) -> Iterator[Adjustment]:
+    error, after = failure.context[-1500:], f", because of this error: {failure.message}"
     inside, top = re.findall(r"site-packages/(\w+)/", failure.context), failure.subject.partition(".")[0]
     if failure.language == "R" and failure.kind == "api" and (own := r_version(recipe)) in R_RELEASES:
         at = list(R_RELEASES).index(own)
         for number, version in enumerate(list(R_RELEASES)[max(at - 1, 0) : at + 2]):
-            yield Adjustment(kind="r", values=(version,), cost=3 + number, why=f"R {version} was taken{after}")
+            yield Adjustment(kind="r", values=(version,), cost=3 + number, why=f"R {version} was used{after}")
     # No date brings a package that is not installed, or a part that the repository's own package lacks.
     is_absent = ("." not in failure.subject and not is_standard(top)) or needs.code.local(top, "_", "_") is not None
     imported = re.findall(r"cannot import name .* from '([\w.]+)'|^AttributeError: module '([\w.]+)'", failure.message)
@@ -81,10 +93,10 @@ def other_eras(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failur
     if failure.kind == "syntax" and not inside:
         path = re.split(r"\[|:\d", failure.place)[0]
         is_newer = path and needs.code.syntax(path) and "SyntaxError" in failure.message
-        newer = [each for each in FACTS["python"] if number_of(each) > number_of(recipe.python)]
+        newer = [each for each in PYTHON_RELEASES if version_numbers(each) > version_numbers(recipe.python)]
         newer = needs.pythons(recipe.as_of, three=True) if recipe.python == "2.7" else newer
         for number, python in enumerate(newer[:3] if is_newer else ["2.7"]):
-            yield Adjustment(kind="python", values=(python,), cost=1 + number, why=f"Python {python} was taken{after}")
+            yield Adjustment(kind="python", values=(python,), cost=1 + number, why=f"Python {python} was used{after}")
         return
     gone = [day for sign, day in FACTS["removed"].items() if re.search(sign, error) and day <= recipe.as_of][:1]
     # A month's margin keeps out the release candidates, and the packages that hurried after.
@@ -97,12 +109,8 @@ def other_eras(needs: Needs, recipe: Recipe, packages: Mapping[str, str], failur
     for package in filter(None, dict.fromkeys(package_for(module, packages) for module in named)):
         if needs.dated == FACTS["earliest"] and package in packages:  # no date leads further back
             older = f"{package}<{packages[package]}"
-            yield Adjustment(kind="pin", subject=package, values=(older,), cost=2, why=f"{older} was taken{after}")
+            yield Adjustment(kind="pin", subject=package, values=(older,), cost=2, why=f"{older} was used{after}")
         if pin := pin_of(recipe, package):
             yield Adjustment(kind="unpin", subject=package, cost=2, why=f"The pin `{pin}` was dropped{after}")
     for number, years in enumerate((-1, -2.5, 1) if len(packages) > 1 else ()):
         yield to_date(needs, recipe, needs.dated + years * YEAR, 5 + number, after)
-
-
-def number_of(version: str) -> tuple[int, ...]:
-    return tuple(map(int, version.split(".")))

@@ -1,6 +1,6 @@
 """The one search for an environment: best first, over adjustments to the recipe.
 
-Each recipe that was tried has a problem: it did not install, or the experiment failed in it. The next one to try mends
+Each recipe that was tried has a problem: it did not install, or the experiment failed in it. The next one to try is for
 the problem that came furthest, by the adjustment that strays least. The runner tries an environment between the
 builder's turns, so what the search knows of those comes from the log.
 """
@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from bots.builder import install_remedies
-from bots.builder.adjustments import ERA, adjusted, cost, key
+from bots.builder.adjustments import VERSION_CHANGES, adjusted, cost, key
+from bots.builder.environment import Built, install, lock
 from bots.builder.recipe import Needs
-from bots.builder.setup import Built, install, lock
 from bots.execution.installer import SetupFailed
 from bots.execution.resolver import Unresolved
 from relay.bot import Turn
@@ -27,13 +27,15 @@ GUESS = 5
 
 
 class NoEnvironment(Exception):
-    """Holds the attempts."""
+    """Holds a line about each failed attempt."""
 
 
 class Tried(NamedTuple):
+    """A recipe that has failed, with the adjustments that might help."""
+
     recipe: Recipe
     problem: str
-    """The same for the same problem."""
+    """A key that is the same for the same problem."""
     remedies: Sequence[Adjustment]
     reached: tuple[int, ...] = ()
     """How far the experiment came."""
@@ -42,7 +44,7 @@ class Tried(NamedTuple):
     suspects: frozenset[str] = frozenset()
     """The packages that the failure came from, if it is known."""
     on_behalf_of: "Tried | None" = None
-    """The one whose problem it was to mend by a guess at another date, or whose run it was to mend at all."""
+    """The one whose problem it was to fix by a guess at another date, or whose failed execution it was to fix."""
 
     @property
     def line(self) -> list["Tried"]:
@@ -64,13 +66,13 @@ class Search:
             parent, recipe = step
             self.known.add(key(recipe))
             self.tries.update({each.problem for each in parent.line})
-            self.turn.say(f"Resolving for {title(recipe)}")
+            self.turn.say(f"Choosing package versions for {title(recipe)}")
             try:
                 locks = lock(self.turn, self.needs.code, recipe)
                 if not self.is_futile(parent.line[-1], recipe, locks.versions):
                     return install(self.turn, locks)
             except (Unresolved, SetupFailed) as error:
-                self.attempts.append(f"{title(recipe)}: {install_remedies.gist(str(error))}")
+                self.attempts.append(f"{title(recipe)}: {install_remedies.cause_of(str(error))}")
                 problem, found = (
                     install_remedies.problem_of(error),
                     install_remedies.for_error(self.needs, recipe, error),
@@ -99,9 +101,9 @@ class Search:
                     yield (furthest, -since, gives_up, cost(recipe) - cost(origin.recipe)), (each, recipe)
 
     def is_futile(self, parent: Tried, recipe: Recipe, versions: Mapping[str, str]) -> bool:
-        """Locking takes a second and installing a minute, so a change of era must change what the failure came from."""
+        """Whether a change of versions leaves the suspect packages as they were, so that installing would be wasted."""
         added = {*recipe.adjustments} - {*parent.recipe.adjustments}
-        if not parent.packages or not added or any(each.kind not in ERA for each in added):
+        if not parent.packages or not added or any(each.kind not in VERSION_CHANGES for each in added):
             return False
         return any(
             all(

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from bots.execution.locks import fingerprint
 from relay.artifact.shipped.install import FROM_SOURCE
 from relay.chain import sha256
 from relay.runtime.caches import inventory
@@ -29,13 +30,12 @@ INERT = re.compile(
 
 def contents(installer: Tree) -> list[str]:
     """One hash for all but the wheels, and then one for each wheel."""
-    rest = repr(sorted((path, each.sha256) for path, each in installer.entries.items() if path != LOCK))
     wheels = re.findall(r"(?m)^\w.*(?:\n .*)*", installer.text(LOCK).partition(FROM_SOURCE)[0])
-    return [sha256(each.encode()) for each in (rest, *wheels)]
+    return [fingerprint(installer.only(installer.entries.keys() - {LOCK})), *(sha256(each.encode()) for each in wheels)]
 
 
 def is_inert(env: Path) -> bool:
-    """For after the first stage, when the files that wheels brought have been settled."""
+    """Whether no wheel could run code while the environment is built. For after the installer's first stage."""
     if any(os.path.lexists(env / each) for each in ("bin/python2", "bin/R", "bin/julia", "etc/conda/activate.d")):
         return False
     brought = [path for path, mark in inventory.take(env).items() if mark.endswith(f" {SETTLED // 10**9}")]
@@ -50,7 +50,7 @@ def offer(home: Path, installer: Tree, inert: bool) -> None:
 
 @contextmanager
 def lender(home: Path, installer: Tree) -> Iterator[Path | None]:
-    """The one that has the most in common, which is kept from being freed meanwhile."""
+    """The cached environment that has the most wheels in common. It is kept from being freed meanwhile."""
     ours, found = set(contents(installer)), {}
     for file in home.parent.glob(f"*/{OFFER}"):
         with suppress(OSError, ValueError):

@@ -48,7 +48,7 @@ KEPT_SIZE, FIGURE_SIZE, KEPT_FILES, LISTED = 5 << 20, 20 << 20, 200, 1000
 
 @contextmanager
 def room_for(turn: Turn, experiment: Experiment, gpus: Sequence[Gpu]) -> Iterator[None]:
-    """An experiment that measures time has the machine to itself, and any experiment its GPUs."""
+    """Waits for the experiment's GPUs, and for the whole machine if it measures time."""
     tasks = (turn.state.tasks[task] for task in experiment.tasks if task in turn.state.tasks)
     timed, locks = (
         any(words(task.metric, task.unit) & TIMING or task.unit in ("s", "seconds") for task in tasks),
@@ -72,7 +72,7 @@ def execute(
     record_in: Path | None = None,
     data_in: Path | None = None,
 ) -> Execution:
-    """One run of the launcher, or of `verify.sh` for a proof. Only a run that records downloads has a network."""
+    """One execution of the launcher, or of `verify.sh` for a proof. Only one that records downloads has a network."""
     setup = installer.setup_for(artifact, experiment.name)
     env = installer.installed(turn, setup)
     once = partial(execute_in, env, turn, artifact, experiment, purpose, repetition, timeout, record_in, data_in)
@@ -138,7 +138,7 @@ def execute_in(
         outputs = {trial.name: written_in(trial, folder / "artifact/src", experiment, is_over) for trial in homes}
         succeeded = result.ending == "exited" and result.exit_code in (0, NO_VALUE) and len(homes) == trials
         if homes and stepped is None:  # what the steps made would pass for the run's own output
-            raise SetupFailed("The set-up steps fail at one time, and work at another.")
+            raise SetupFailed("The set-up steps failed once and worked the next time, so they cannot be relied on.")
         rules = experiment.rules if succeeded and repetition is not None else {}
         observations, unread = observe(rules, outputs)
         # A task that waits for an answer will be read from what is stored now.
@@ -190,7 +190,7 @@ def is_small_file(file: Path) -> bool:
 
 
 def written_in(trial: Path, source: Path, experiment: Experiment, only_logs: bool) -> dict[str, collect.Output]:
-    """What an event can name. Past the limit on output, nothing is looked at but the logs."""
+    """What was written, if the event log can hold its name. Past the limit on output, only the logs."""
     if only_logs:
         logs = (trial / name for name in collect.STREAMS)
         files = (log for log in logs if log.is_file() and not log.is_symlink())
@@ -199,7 +199,7 @@ def written_in(trial: Path, source: Path, experiment: Experiment, only_logs: boo
 
 
 def parsed_options(file: Path) -> dict[str, str]:
-    """What the observer noted. The study could have written anything there."""
+    """The options as the program parsed them. The study could have written anything to this file."""
     found: dict[str, str] = {}
     if is_small_file(file):
         with suppress(ValueError, AttributeError, RecursionError):
@@ -219,7 +219,7 @@ def gather(
     with_figures: bool,
     whole: bool,
 ) -> tuple[dict[str, Path | bytes | str], dict[str, Written]]:
-    """The files to keep as evidence, and the hashes of what was written. Of a failed run's logs, the end is kept."""
+    """The files to keep as evidence, and the hashes of what was written. Of a failure's logs, the end is kept."""
     cited = {place.file for observation in observations.values() for place in observation.places}
     found = {f"{trial}/{name}": output for trial, written in outputs.items() for name, output in written.items()}
     logs = {name for name in found if name.partition("/")[2] in collect.STREAMS}
@@ -253,7 +253,7 @@ def outputs_of(turn: Turn, execution: Execution) -> Outputs:
 
 
 def shows_reads(folder: Path) -> bool:
-    """Some mounts keep no access times, so a file of our own is read to see."""
+    """Whether the folder's mount keeps access times. A file of our own is read to see."""
     with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as canary:
         canary.write(b"unread")
         os.utime(canary.name, (collect.UNTOUCHED, collect.UNTOUCHED))
@@ -262,7 +262,7 @@ def shows_reads(folder: Path) -> bool:
 
 
 def files_read(copy: Path, artifact: Tree) -> tuple[str, ...] | None:
-    """A working copy's files start with an old access time, so a read shows, whatever program made it."""
+    """The files that any program read. Those of a working copy start with an old access time, so a read shows."""
     found = []
     for name in (path.removeprefix("src/") for path in artifact.files if path.startswith("src/")):
         if METADATA.fullmatch(name):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 from pydantic import TypeAdapter, ValidationError
 
 from bots.execution import bytecode, unused_environments
-from bots.execution.locks import is_plain_conda, is_plain_r, is_plain_requirements
+from bots.execution.locks import fingerprint, is_plain_conda, is_plain_r, is_plain_requirements
 from bots.execution.resolver import check_machine, lock_tools
 from bots.resources import render, shipped
 from relay.artifact.shipped.install import FROM_SOURCE, NO_JULIA_PACKAGES, NOT_BUILT, NOT_INSTALLED, OTHER_LOCKS, STAMP
@@ -54,7 +54,7 @@ def scripts(turn: Turn) -> dict[str, str]:
 
 
 def own_environments(artifact: Tree) -> dict[str, str]:
-    """By experiment."""
+    """The folder of each experiment that has an environment of its own."""
     try:
         return (
             TypeAdapter(dict[str, str]).validate_json(artifact.read(f"{OWN}.json")) if f"{OWN}.json" in artifact else {}
@@ -133,8 +133,7 @@ def installed(turn: Turn, environment: Tree) -> Mount:
 
 
 def name_of(environment: Tree) -> str:
-    locks = environment.only((*LOCKS, *(f"setup/{name}" for name in OTHER_LOCKS))).entries
-    return sha256(repr(sorted((path, each.sha256) for path, each in locks.items())).encode())
+    return fingerprint(environment.only((*LOCKS, *(f"setup/{name}" for name in OTHER_LOCKS))))
 
 
 def drop_tried(turn: Turn) -> None:
@@ -203,14 +202,15 @@ def build_image(turn: Turn, docker: "Docker", installer: Tree, home: Path) -> No
 
 
 def check_build(result: Result, trusted: bool) -> None:
-    """A package's own script may reach for a dead address, which is no fault of this machine's network."""
+    """Raises if it failed. A dead address in a package's own script is no fault of this machine's network."""
     if not result.ok:
         check_machine(result.tail if trusted else "")
-        raise SetupFailed(result.tail if result.ending == "exited" else f"It passed the {result.ending} limit.")
+        stopped = f"The installation was stopped at its {result.ending} limit."
+        raise SetupFailed(result.tail if result.ending == "exited" else stopped)
 
 
 def downloads(turn: Turn, environment: Tree) -> Mount:
-    """A folder with this environment's frozen downloads, and no other run's."""
+    """A folder with this environment's pinned downloads, and no other run's."""
     listing = environment.read("setup/downloads.json") if "setup/downloads.json" in environment else b"{}"
     try:
         wanted = TypeAdapter(dict[str, Download]).validate_json(listing)

@@ -7,7 +7,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from relay.artifact.shipped.install import FROM_GIT, FROM_SOURCE
+from relay.chain import sha256
 from relay.records.components import CONDA_SPEC
+from relay.trees import Tree
 
 CONDA_FORGE = "https://conda.anaconda.org/conda-forge"
 RECORD = ("name", "version", "build", "build_number", "subdir", "noarch", "depends", "python_site_packages_path")
@@ -20,6 +22,11 @@ COMMITS = re.compile(rf"(\w[\w.-]* @ git\+{GIT_ADDRESS}@[0-9a-f]{{40}}(#subdirec
 R_PACKAGES = re.compile(
     rf"(#[\w ,.:']*\n|\w[\w.]* [\w.-]+ (https?://\S+ [0-9a-f]{{64}}|git\+{GIT_ADDRESS}(#[\w./-]+)? [0-9a-f]{{40}})\n)*"
 )
+
+
+def fingerprint(files: Tree) -> str:
+    """One hash for the paths and contents of some locks or scripts."""
+    return sha256(repr(sorted((path, each.sha256) for path, each in files.entries.items())).encode())
 
 
 def is_plain_requirements(text: str) -> bool:

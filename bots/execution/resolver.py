@@ -23,7 +23,7 @@ from relay.text import one_line
 UNREACHABLE = re.compile(
     r"dns error|error sending request|urlopen error|name resolution|Max retries exceeded|operation timed out"
 )
-STUCK = "Resolving did not end, so some package's setup.py hangs"
+STUCK = "Choosing the versions did not finish; probably a package's setup.py hangs"
 
 
 class Unresolved(Exception):
@@ -47,7 +47,7 @@ class TooOld(Unresolved):
 
 
 def check_machine(output: str) -> None:
-    """A dead network says nothing about the repository. `output` is our own tools', and no package's."""
+    """Raises `Unavailable` if our own tools' output shows a dead network, which is no fault of the repository."""
     if cause := UNREACHABLE.search(output):
         raise Unavailable(
             f"The package indexes cannot be reached ({cause[0]}). Check the network, then use `relay resume`."
@@ -63,7 +63,7 @@ def own_words(output: str, files: dict[str, str]) -> str:
 
 
 def remembered(turn: Turn, question: object, answer: Callable[[], Any]) -> Any:
-    """The same question gets the same lock, and so finds its environment in the cache."""
+    """The cached answer to a question. The same question so gets the same lock, and the same cached environment."""
     file = turn.settings.cache / "resolved" / f"{sha256(repr(question).encode())[:24]}.json"
     with locked(file.with_suffix(".lock")):
         with suppress(FileNotFoundError, ValueError):  # a damaged one is asked again
@@ -76,7 +76,7 @@ def remembered(turn: Turn, question: object, answer: Callable[[], Any]) -> Any:
 def run_resolver(
     turn: Turn, argv: list[str], files: dict[str, str], env: Mount | None, result: str, own_address: bool = False
 ) -> str:
-    """In the sandbox and with a cache of its own, because resolving may run a package's setup.py.
+    """Gives the file `result`. It runs in the sandbox, with its own cache, as it may run a package's setup.py.
 
     With `own_address` it asks another server than the indexes, whose silence says nothing of this machine.
     """

@@ -7,7 +7,7 @@ from relay.runtime import caches
 
 
 def note_use(home: Path, run: str, name: str) -> None:
-    """The note outlives the environment. So a search that is made again, as on each commit, keeps what it tries."""
+    """Notes who wants an environment. The note outlives it, so a search that is repeated keeps what it tries."""
     note, ours = home.with_suffix(".wanted"), f"{run} {name}"
     if not note.exists():
         note.write_text(ours)

@@ -31,7 +31,7 @@ def language_of(path: str) -> Language | None:
 
 
 def why_unsupported(path: str) -> str | None:
-    """As the end of a sentence about the file."""
+    """Why a file cannot be run, as the end of a sentence about it. None if it is in no such language."""
     suffix = "." + path.rpartition(".")[2].lower()
     how = "licensed software" if suffix in LICENSED else "which ReproRelay cannot run"
     return f"needs {UNSUPPORTED[suffix]}, {how}" if suffix in UNSUPPORTED else None

@@ -1,12 +1,12 @@
 """What the bots need to know of a language: its programs, what they need, how they start, and how they fail."""
 
-import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import date
 from functools import cached_property
-from importlib.resources import files
 from typing import Any, NamedTuple, Protocol
 
+from bots.resources import facts
 from relay.records import Repository, Step
 
 LOST = "<the rest of its code>"
@@ -30,7 +30,7 @@ class Files(Protocol):
 
 
 class Needed(NamedTuple):
-    """What the builder is to lock. The fields are a recipe's."""
+    """What the builder is to install. The fields mean what they do in `Recipe`."""
 
     conda: tuple[str, ...] = ()
     wanted: tuple[str, ...] = ()
@@ -49,8 +49,9 @@ class Language:
     @cached_property
     def facts(self) -> dict[str, Any]:
         """From the TOML file beside its module, if there is one. `failure` lists its own kinds of failure."""
-        file = files(__package__) / f"{type(self).__module__.rpartition('.')[2]}.toml"
-        return tomllib.loads(file.read_text("utf-8")) if file.is_file() else {}
+        with suppress(FileNotFoundError):
+            return facts(__package__, type(self).__module__.rpartition(".")[2])
+        return {}
 
     def code(self, path: str, text: str) -> str:
         """The part of a file that is run."""
@@ -65,10 +66,11 @@ class Language:
         return ()
 
     def needs(self, repository: Files, paths: list[str], day: date) -> Needed:
+        """What these files need, in the versions of that day."""
         return Needed()
 
     def interpreter(self, path: str) -> str:
-        """Empty if nothing starts such a file directly."""
+        """The word that starts this file. Empty if nothing starts it directly."""
         return "".join(self.interpreters[:1])
 
     def command(self, argv: list[str]) -> list[str] | None:

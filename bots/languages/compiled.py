@@ -39,7 +39,7 @@ class Compiled(Language):
         return filter(None, (repository.locate(name, posixpath.dirname(path)) for name in names))
 
     def needs(self, repository: Files, paths: list[str], day: date) -> Needed:
-        """An older Python's own headers include libxcrypt's."""
+        """The compilers and libraries, and libxcrypt, whose headers an older Python's include."""
         version = "9.*" if day < STRICTER else "13.*"
         names = ["gcc", "gxx", *["gfortran"] * any(path.endswith(FORTRAN) for path in repository.files)]
         headers = re.findall(r"#\s*include\s*<([^>]+)>", "\n".join(map(repository.text, paths)))
@@ -51,7 +51,7 @@ class Compiled(Language):
         return next((package for package, sign in self.facts["libraries"].items() if re.match(sign, name)), None)
 
     def error(self, output: str) -> str | None:
-        """The first, of which the others often follow."""
+        """The first error, from which the others often follow."""
         found = re.search(
             r"(?m)^\S+:\d+:(?:\d+:)? (?:fatal )?error: .*|cannot find -l\S+|undefined reference to .*"
             r"|^CMake Error.*\n.*|^Fortran runtime error: .*|^\S+:\d+:\d+:\n(?:.*\n){1,5}(?:Fatal )?Error: .*",

@@ -31,7 +31,7 @@ class Octave(Language):
                 yield repository.locate(f"{name}.m", posixpath.dirname(path)) or repository.named[f"{name}.m"][0]
 
     def needs(self, repository: Files, paths: list[str], day: date) -> Needed:
-        """The newest, whatever the date: it is the nearest to MATLAB."""
+        """The newest Octave, whatever the date: it is the nearest to MATLAB."""
         return Needed(conda=("octave",))
 
     def command(self, argv: list[str]) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""Python scripts and notebooks. Their imports are read in `bots.common.code`, and their packages by the builder."""
+"""Python scripts and notebooks. Their imports are read in `bots.repository.code`, and their packages by the builder."""
 
 import re
 

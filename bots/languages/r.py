@@ -11,6 +11,8 @@ from itertools import pairwise
 from bots.languages.base import LOST, Files, Language, Needed, release_at
 from relay.records import Repository, Step
 
+HALTED = "Execution halted"
+"""The last line of R's output after an error."""
 DOCUMENTS = (".Rmd", ".rmd", ".qmd", ".Rnw", ".rnw")
 CHUNK = re.compile(r"(?ms)^[ \t]*(?:```+ *\{[rR]\b[^\n]*|<<[^\n]*>>=[^\n]*)\n(.*?)^[ \t]*(?:```|@)")
 INLINE = re.compile(r"`(?:r|\{r\}) ([^`\n]+)`|\\Sexpr\{([^{}\n]+)\}")
@@ -81,7 +83,7 @@ class R(Language):
             options = dict(re.findall(r"""(ref|subdir) *= *["']([\w./-]+)""", rest))
             folder, url = options.get("subdir", folder), f"https://github.com/{owner}/{project}"
             if (name := posixpath.basename(folder) or project) in names:
-                source = Repository(name=f"r-{name.lower()}", url=url, ref=options.get("ref", ref), folder=folder)
+                source = Repository(name=conda_name(name), url=url, ref=options.get("ref", ref), folder=folder)
                 repositories[name.lower()] = source
         version, pins = release_at(self.facts["releases"], day), []
         with suppress(LookupError, ValueError, TypeError, AttributeError):
@@ -90,13 +92,13 @@ class R(Language):
             for name, each in lock["Packages"].items():
                 if each.get("Source") == "GitHub" and name in names:
                     url = f"https://github.com/{each['RemoteUsername']}/{each['RemoteRepo']}"
-                    repositories[name.lower()] = Repository(name=f"r-{name.lower()}", url=url, ref=each["RemoteSha"])
+                    repositories[name.lower()] = Repository(name=conda_name(name), url=url, ref=each["RemoteSha"])
                 elif re.fullmatch(r"[\w.]+ [\d.-]+", f"{name} {each['Version']}"):
                     pins.append(f"{name}=={each['Version']}")
         version = version if version in self.facts["releases"] else release_at(self.facts["releases"], day)
         usual = sorted({name.lower() for name in names - set(self.facts["base"])} - repositories.keys())
         return Needed(
-            conda=(f"r-base {version}.*", *(f"r-{name}" for name in usual)),
+            conda=(f"r-base {version}.*", *map(conda_name, usual)),
             r_pins=tuple(pins),
             repositories=tuple(repositories.values()),
             steps=tuple(steps),
@@ -122,7 +124,7 @@ class R(Language):
         return [self.interpreter(path), path, *(given if is_plain else [LOST])] if path else []
 
     def error(self, output: str) -> str | None:
-        if not re.search(r"Execution halted(\s*\nmake\S*: .*)*\s*$", output):
+        if not re.search(rf"{HALTED}(\s*\nmake\S*: .*)*\s*$", output):
             return None
         *_, found = (
             "",
@@ -131,6 +133,11 @@ class R(Language):
         # Why a file or a package could not be loaded is in a warning after the error.
         warned = re.findall(r"cannot open (?:compressed )?file '.*", output[output.rfind(found) :])[-1:]
         return " ".join(" ".join([found, *warned]).split()) or None
+
+
+def conda_name(package: str) -> str:
+    """What conda-forge, and so a `Recipe`, calls an R package."""
+    return f"r-{package.lower()}"
 
 
 def packages_in(text: str) -> Iterator[str]:
@@ -152,7 +159,7 @@ def description(text: str) -> dict[str, str]:
 
 
 def dependencies(fields: dict[str, str]) -> dict[str, str]:
-    """Each with its lowest version, if it has one."""
+    """The packages that a DESCRIPTION requires, each with its lowest version, if it has one."""
     listed = ",".join(fields.get(name, "") for name in ("Depends", "Imports", "LinkingTo"))
     found = re.findall(rf"({NAME})\s*(?:\([>= ]*([\d.-]*)[^)]*\))?", listed)
     return {name: lowest for name, lowest in found if name != "R"}

@@ -35,7 +35,7 @@ class Snakemake(Language):
 
 
 def arguments(given: list[str]) -> list[str] | None:
-    """For a run of the whole workflow on this machine, whatever results were shipped. None if it runs nothing."""
+    """The arguments that run the whole workflow here, whatever results were shipped. None if `given` runs nothing."""
     if any(map(IDLE.fullmatch, given)):
         return None
     kept = ELSEWHERE.sub("", " ".join(word for word in given if " " not in word)).split()

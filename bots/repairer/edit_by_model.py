@@ -1,4 +1,4 @@
-"""A model edits the code, where no rule could. It works on a copy, which becomes one patch if it finishes."""
+"""A model edits the code, where no known repair helps. It works on a copy, which becomes one patch if it finishes."""
 
 import posixpath
 from typing import Annotated, Literal, NamedTuple
@@ -12,8 +12,8 @@ from bots.routing import ANSWER
 from relay.models.tools import Done, Refused
 from relay.records import Experiment, Question
 
-PROGRAMS = (".py", ".R", ".r", ".sh", ".m", ".jl")
-EDITABLE = (*PROGRAMS, *SUFFIXES, ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".json", "Makefile")
+CREATABLE = (".py", ".R", ".r", ".sh", ".m", ".jl")
+EDITABLE = (*CREATABLE, *SUFFIXES, ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin", ".json", "Makefile")
 
 
 class Conclusion(NamedTuple):
@@ -41,8 +41,8 @@ class Editor:
             "output": mask_output(output),
             "scripts": self.model_tools.small_files(place, *experiment.scripts),
         }
-        verdict: Conclusion = self.model_tools.consult("bots.repairer", "repair", tools, **facts)
-        return verdict
+        conclusion: Conclusion = self.model_tools.consult("bots.repairer", "repair", tools, **facts)
+        return conclusion
 
     def save(self, path: str, content: bytes) -> str:
         parsed = path not in self.model_tools.code.tree or self.model_tools.code.syntax(path)
@@ -73,7 +73,7 @@ class Editor:
         path, tree = posixpath.normpath(path), self.model_tools.code.tree
         parents = [path[:index] for index, char in enumerate(path) if char == "/"]
         inside = not path.startswith(("/", "..")) and path.isprintable() and not set(parents) & set(tree.entries)
-        if not inside or not path.endswith(PROGRAMS) or any(other.startswith(f"{path}/") for other in tree.entries):
+        if not inside or not path.endswith(CREATABLE) or any(other.startswith(f"{path}/") for other in tree.entries):
             raise Refused("You can only create programs, inside the repository. Data is never made up.")
         if path in self.model_tools.turn.tree(self.model_tools.turn.state.code):
             raise Refused(f"{path} exists. Use edit, so that the change stays small.")

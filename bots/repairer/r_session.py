@@ -4,17 +4,17 @@ import posixpath
 import re
 
 from bots.languages.r import R
-from bots.repairer.case import Case, Remedy
+from bots.repairer.crash import Crash, Fix
 from relay.records import Setting
 
 
-def earlier_script(case: Case) -> Remedy | None:
-    if (case.failure.kind, case.failure.language) != ("name", "R") or not case.experiment.scripts:
+def earlier_script(crash: Crash) -> Fix | None:
+    if crash.failure.language != "R" or not crash.experiment.scripts:
         return None
-    name, started = case.failure.subject, case.experiment.scripts
+    name, started = crash.failure.subject, crash.experiment.scripts
     defines = re.compile(rf"""(?m)^[`"]?{re.escape(name)}[`"]?\s*(<<?-|=(?!=))""")
-    scripts = (path for path in case.code.files if path.endswith((".R", ".r")) and path not in started)
-    found = [path for path in scripts if defines.search(case.code.text(path))]
+    scripts = (path for path in crash.code.files if path.endswith((".R", ".r")) and path not in started)
+    found = [path for path in scripts if defines.search(crash.code.text(path))]
     # Scripts are run in the order of their names, so the last one before this would have had the last word.
     before = [
         path for path in found if posixpath.dirname(path) == posixpath.dirname(started[-1]) and path < started[-1]
@@ -23,22 +23,19 @@ def earlier_script(case: Case) -> Remedy | None:
         return None
     path = (before or found[:1])[-1]
     is_beside = posixpath.dirname(path) == posixpath.dirname(started[-1])
-    is_function = re.search(rf"{defines.pattern}\s*function", case.code.text(path))
+    is_function = re.search(rf"{defines.pattern}\s*function", crash.code.text(path))
     is_clear = len(found) == 1 and (is_beside or is_function)
-    return Remedy(
+    return Fix(
         f"`{name}` is made by `{path}`, which now runs first in the same R session.",
         (Setting(kind="session", name=path),),
-        doubt=None if is_clear else f"`{path}` was taken to make `{name}`, and may not be the script that is meant.",
+        doubt=None if is_clear else f"`{path}` was run first to define `{name}`, and may be the wrong script.",
     )
 
 
-def forgotten_library(case: Case) -> Remedy | None:
-    if (case.failure.kind, case.failure.language) != ("name", "R") or "function" not in case.failure.message:
+def forgotten_library(crash: Crash) -> Fix | None:
+    if crash.failure.language != "R" or "function" not in crash.failure.message:
         return None
-    name = case.failure.subject
+    name = crash.failure.subject
     package = next((package for package, names in R().facts["exports"].items() if name in names.split()), None)
     reason = f"The script calls `{name}` without loading {package}, so the launcher loads it."
-    return Remedy(reason, (Setting(kind="attach", name=package),)) if package else None
-
-
-RULES = [earlier_script, forgotten_library]
+    return Fix(reason, (Setting(kind="attach", name=package),)) if package else None

@@ -9,7 +9,7 @@ import libcst as cst
 from libcst import matchers as m
 from libcst.helpers import get_full_name_for_node
 
-from bots.repairer.case import Case, Remedy
+from bots.repairer.crash import Crash, Fix
 from bots.resources import facts
 
 Change = Callable[[cst.CSTNode], cst.CSTNode | None]
@@ -24,10 +24,11 @@ class Apply(cst.CSTTransformer):
         return self.change(updated_node) or updated_node  # type: ignore[return-value]
 
 
-def edit(case: Case, change: Change, paths: Iterable[str] | None = None) -> dict[str, bytes]:
+def edit(crash: Crash, change: Change, paths: Iterable[str] | None = None) -> dict[str, bytes]:
+    """The edits that `change` makes to Python files and notebooks; by default to all that the experiment reaches."""
     edits = {}
-    for path in case.reach.files if paths is None else paths:
-        old = new = case.code.tree.read(path)
+    for path in crash.reach.files if paths is None else paths:
+        old = new = crash.code.tree.read(path)
         with suppress(cst.ParserSyntaxError, SyntaxError, ValueError):
             if path.endswith(".py"):
                 new = cst.parse_module(old).visit(Apply(change)).bytes
@@ -65,7 +66,7 @@ def is_device(node: cst.CSTNode) -> bool:
     return isinstance(node, cst.SimpleString) and bool(re.fullmatch(r"cuda(:(\d*|\{\w*\}|%[ds]))?", node.raw_value))
 
 
-def is_apples(node: cst.CSTNode) -> bool:
+def is_mps(node: cst.CSTNode) -> bool:
     return isinstance(node, cst.SimpleString) and node.raw_value == "mps"
 
 
@@ -98,9 +99,9 @@ def on_cpu(node: cst.CSTNode) -> cst.CSTNode | None:
             cst.Arg(value=value) | cst.Assign(value=value) | cst.Return(value=value) | cst.DictElement(value=value)
         ) if value and is_device(value):
             return node.with_changes(value=cpu)
-        case cst.Arg(value=value) | cst.Assign(value=value) if is_apples(value):
+        case cst.Arg(value=value) | cst.Assign(value=value) if is_mps(value):
             return node.with_changes(value=cpu)
-        case cst.IfExp(orelse=value) if is_apples(value):
+        case cst.IfExp(orelse=value) if is_mps(value):
             return node.with_changes(orelse=cpu)
         case cst.Param(default=value) if value and is_device(value):
             return node.with_changes(default=cpu)
@@ -131,22 +132,19 @@ def on_cpu(node: cst.CSTNode) -> cst.CSTNode | None:
     return None
 
 
-def cuda_assumed(case: Case) -> Remedy | None:
-    if case.failure.kind != "cuda":
-        return None
-
+def cuda_assumed(crash: Crash) -> Fix:
     def load_on_cpu(node: cst.CSTNode) -> cst.CSTNode | None:
         loads = isinstance(node, cst.Call) and name_of(node.func) == "torch.load" and len(node.args) == 1
         return with_keyword(node, "map_location", '"cpu"') if loads and isinstance(node, cst.Call) else None
 
-    edits = edit(case, load_on_cpu if "deserialize" in case.failure.message else on_cpu)
-    return Remedy(
+    edits = edit(crash, load_on_cpu if "deserialize" in crash.failure.message else on_cpu)
+    return Fix(
         "The code assumes a CUDA GPU. The same computation now runs on the CPU; rounding and random draws may differ.",
         edits=edits,
     )
 
 
-def window(case: Case) -> Remedy | None:
+def window(crash: Crash) -> Fix:
     def headless(node: cst.CSTNode) -> cst.CSTNode | None:
         if isinstance(node, cst.Call) and re.fullmatch(
             r"(matplotlib|mpl)\.use|\w+\.switch_backend", name_of(node.func)
@@ -160,29 +158,27 @@ def window(case: Case) -> Remedy | None:
         return cst.Pass() if shows else None
 
     reason = "The code opens a window, and there is no screen. Figures are still drawn and saved."
-    return Remedy(reason, edits=edit(case, headless)) if case.failure.kind == "display" else None
+    return Fix(reason, edits=edit(crash, headless))
 
 
-def pause(case: Case) -> Remedy | None:
-    """Only a prompt whose answer is thrown away: choosing an answer would be choosing the experiment."""
+def pause(crash: Crash) -> Fix:
+    """Removes a prompt whose answer is thrown away. To answer any other would be to choose the experiment."""
     waits = m.Expr(m.Call(m.Name("input") | m.Name("raw_input")))
-    edits = (
-        edit(case, lambda node: cst.Pass() if m.matches(node, waits) else None) if case.failure.kind == "prompt" else {}
-    )
-    return Remedy("The code waits for Enter and ignores the answer.", edits=edits)
+    edits = edit(crash, lambda node: cst.Pass() if m.matches(node, waits) else None)
+    return Fix("The code waits for Enter and ignores the answer, so that line is removed.", edits=edits)
 
 
-def unused_import(case: Case) -> Remedy | None:
-    """Any import in a failing traceback whose names the file never mentions again."""
-    if case.failure.kind not in ("module", "api", "cuda") or not case.failure.place:
+def unused_import(crash: Crash) -> Fix | None:
+    """Removes the import that failed, if the file never mentions its names again."""
+    if not crash.failure.place:
         return None
-    path = re.split(r"\[cell|:\d+$", case.failure.place)[0]
+    path = re.split(r"\[cell|:\d+$", crash.failure.place)[0]
     frames = re.findall(
         rf'File "[^"]*{re.escape(path.rpartition("/")[2])}[^"]*", line \d+.*\n\s+(?:import|from) (\w+)',
-        case.failure.context,
+        crash.failure.context,
     )
-    text = case.code.text(path)
-    others = "\n".join(case.code.text(other) for other in case.reach.files if other != path)
+    text = crash.code.text(path)
+    others = "\n".join(crash.code.text(other) for other in crash.reach.files if other != path)
     starred = re.search(
         rf"from [\w.]*{re.escape(path.rpartition('/')[2].removesuffix('.py'))} import", others
     ) or path.endswith("__init__.py")
@@ -206,13 +202,17 @@ def unused_import(case: Case) -> Remedy | None:
             else cst.Pass()
         )
 
-    if not frames or case.code.local(frames[-1], path, path) is not None:
+    if not frames or crash.code.local(frames[-1], path, path) is not None:
         return None
-    return Remedy(f"{frames[-1]} cannot be imported here, and {path} never uses it.", edits=edit(case, drop, [path]))
+    return Fix(
+        f"{frames[-1]} cannot be imported here, and {path} never uses it, so the import is removed.",
+        edits=edit(crash, drop, [path]),
+    )
 
 
-def removed_name(case: Case) -> Remedy | None:
-    table, message = facts("bots.repairer", "removed"), case.failure.message
+def removed_name(crash: Crash) -> Fix:
+    """Replaces a name that a package has dropped with its equivalent in removed.toml."""
+    table, message = facts("bots.repairer", "removed"), crash.failure.message
 
     def is_at_fault(name: str) -> bool:
         return bool(re.search(rf"\b{re.escape(name.rpartition('.')[2])}\b", message))
@@ -242,11 +242,7 @@ def removed_name(case: Case) -> Remedy | None:
             return with_keyword(node, "weights_only", "False")
         return None
 
-    edits = edit(case, renamed) if case.failure.kind in ("api", "module") else {}
-    return Remedy(
+    return Fix(
         "A name that the code uses is gone from every environment that could be built; its exact equivalent is used.",
-        edits=edits,
+        edits=edit(crash, renamed),
     )
-
-
-RULES = [cuda_assumed, window, pause, unused_import, removed_name]

@@ -15,6 +15,7 @@ from typing import Literal
 
 from bots.languages import SUFFIXES, language_of, python, r
 from bots.languages.base import Language
+from bots.repository.paths import path_from
 from bots.resources import facts
 from relay.artifact.shipped import notebook
 from relay.text import is_unicode
@@ -37,6 +38,8 @@ warnings.filterwarnings("ignore", module="<unknown>|^$")  # old code's escape se
 
 @dataclass
 class Reach:
+    """What some scripts use, directly or through each other."""
+
     files: list[str] = field(default_factory=list)
     modules: dict[str, Need] = field(default_factory=dict)
     """Dotted names from outside the repository and the standard library."""
@@ -44,6 +47,8 @@ class Reach:
 
 
 class Code:
+    """A repository's files, each read and parsed at most once."""
+
     def __init__(self, tree: Tree) -> None:
         self.tree, self.files = tree, list(filter(is_unicode, tree.files))  # no command in the log could name the rest
         self.named: dict[str, list[str]] = defaultdict(list)
@@ -78,7 +83,7 @@ class Code:
         return language.code(path, self.text(path)) if (language := self.language(path)) else self.text(path)
 
     def language(self, path: str) -> Language | None:
-        """A notebook's is that of its kernel."""
+        """A file's language. A notebook's is that of its kernel."""
         if path not in self.languages:
             is_notebook = path.endswith(".ipynb") and self.text(path)
             self.languages[path] = language_of(notebook.suffix_of(self.tree.text(path)) if is_notebook else path)
@@ -98,7 +103,7 @@ class Code:
     def locate(self, name: str, workdir: str) -> str | None:
         """The file that a command means: from its folder, from the root, or the only one that ends so."""
         name = posixpath.normpath(name.replace("\\", "/"))
-        for path in (posixpath.normpath(posixpath.join(workdir, name)), name):
+        for path in (path_from(workdir, name), name):
             if path in self.tree and self.tree.entries[path].kind != "folder":
                 return path
         found = [path for path in self.named.get(posixpath.basename(name), []) if f"/{path}".endswith(f"/{name}")]
@@ -113,7 +118,7 @@ class Code:
         )
         for folder, module, make, quoted, word in re.findall(mentions, re.sub(r"(?m)^\s*#.*", "", command)):
             if folder:
-                workdir = posixpath.normpath(posixpath.join(workdir, folder))
+                workdir = path_from(workdir, folder)
             stem = module.replace(".", "/")
             names = [f"{stem}.py", f"{stem}/__main__.py"] if module else ["Makefile", "makefile"] if make else []
             if (
@@ -148,7 +153,7 @@ class Code:
         return found if len(outside) > 1 else ()
 
     def empty_submodule(self, about: str) -> str | None:
-        """One that is declared, has no files, and is a part of this module's name or path."""
+        """A submodule that is declared, has no files, and is a part of this module's name or path."""
         declared = (
             re.findall(r"(?m)^\s*path\s*=\s*(\S+)", self.text(".gitmodules")) if ".gitmodules" in self.tree else []
         )
@@ -164,7 +169,7 @@ class Code:
         )
 
     def read_imports(self, path: str) -> Iterator[tuple[str, Need]]:
-        """Relative imports keep their dots."""
+        """The modules that a file imports. Relative imports keep their dots."""
 
         def visit(node: ast.AST, need: Need) -> Iterator[tuple[str, Need]]:
             if isinstance(node, ast.Import):
@@ -202,7 +207,7 @@ class Code:
             return None
         order = [start[0], str(here[0]), *start[1:]]
         home = min(homes, key=lambda each: (order.index(each) if each in order else len(order), len(each)))
-        stems = (posixpath.normpath(posixpath.join(home, *parts[:depth])) for depth in range(1, len(parts) + 1))
+        stems = (path_from(home, *parts[:depth]) for depth in range(1, len(parts) + 1))
         return [
             file for stem in stems for file in (f"{stem}.py", f"{stem}.pyx", f"{stem}/__init__.py") if file in self.tree
         ]

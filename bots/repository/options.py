@@ -52,7 +52,7 @@ class Option(NamedTuple):
 
 
 def options_of(code: Code, script: str) -> list[Option]:
-    """A helper module's options count only if the script has none: it may have a `main` of its own."""
+    """A script's options. A helper module's count only if the script has none: it may have a `main` of its own."""
     own = list(declared(code, script))
     return own or [option for path in code.reach([script]).files[1:] for option in declared(code, path, imported=True)]
 

@@ -1,9 +1,10 @@
-"""Whether a path that was put in another's place means the same file."""
+"""Paths in a repository: joining them, and whether a path that was put in another's place means the same file."""
 
 import difflib
 import posixpath
 import re
 from collections.abc import Iterable
+from pathlib import PurePosixPath
 
 from bots.vocabulary import FILLER, METRICS, SPLITS, WORK, Words, words
 from relay.trees import Tree
@@ -16,8 +17,18 @@ PLAIN = FILLER - words("debug demo example") | words("input raw src code file sc
 ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:[\\/]")
 
 
+def path_from(folder: str, *names: str) -> str:
+    """Where `names` lead from `folder`, with `.` and `..` worked out."""
+    return posixpath.normpath(posixpath.join(folder, *names))
+
+
+def folders_above(paths: Iterable[str]) -> list[str]:
+    """Every folder that holds one of the paths, at any depth. A path's nearest folder comes first, and `.` last."""
+    return list(dict.fromkeys(str(folder) for path in paths for folder in PurePosixPath(path).parents))
+
+
 def is_slip(old: str, new: str) -> bool:
-    """Of the pen, such as `acuracy` for `accuracy`."""
+    """Whether `old` is a misspelling of `new`, such as `acuracy` for `accuracy`."""
     one, other = (re.sub(r"[-_ ]", "", each).lower() for each in (old, new))
     alike = difflib.SequenceMatcher(None, one, other).ratio() >= 0.75 and abs(len(one) - len(other)) <= 2
     return alike and words(old) & WEIGHTY <= words(new) and re.findall(r"\d+", old) == re.findall(r"\d+", new)
@@ -45,7 +56,7 @@ def found_at(tree: Tree, path: str) -> set[str]:
 
 
 def same_file(old: str, new: str, tree: Tree, said: Words) -> bool:
-    """Whether `new` only mends `old`. `tree` is what the authors shipped, and `said` has the words of the task."""
+    """Whether `new` only corrects `old`. `tree` is what the authors shipped, and `said` has the words of the task."""
     before, after = found_at(tree, old), found_at(tree, new)
     if before and before != after and parts_of(old) != parts_of(new):
         return False

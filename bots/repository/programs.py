@@ -5,9 +5,11 @@ import re
 
 from bots.languages.compiled import COMPILES, Compiled
 from bots.repository.code import Code
+from bots.repository.make import Makefile
+from bots.repository.paths import path_from
 from bots.repository.readmes import readmes
 
-BUILD_FILES = ("Makefile", "makefile", "GNUmakefile", "CMakeLists.txt")
+BUILD_FILES = (*Makefile.NAMES, "CMakeLists.txt")
 
 
 def console_script(code: Code, name: str) -> str | None:
@@ -33,7 +35,7 @@ def source_of(code: Code, binary: str, workdir: str) -> str | None:
         or not (mains := main_sources(code))
     ):
         return None
-    home = posixpath.normpath(posixpath.join(workdir, posixpath.dirname(binary)))
+    home = path_from(workdir, posixpath.dirname(binary))
     if any(path.startswith(posixpath.normpath(f"{home}/{name}") + "/") for path in code.files):
         return None
     mains.sort(key=lambda path: -len(posixpath.commonprefix([path, f"{home}/"])))

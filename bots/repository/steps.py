@@ -6,11 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby
-from pathlib import PurePosixPath
 
 from bots.languages.compiled import COMPILERS, COMPILES, Compiled
 from bots.repository.code import PROGRAMS, Code
 from bots.repository.make import Makefile
+from bots.repository.paths import folders_above, path_from
 from bots.repository.placeholders import HOLE, quoted
 from bots.repository.readmes import readmes, typed
 from bots.repository.shell import Shell
@@ -32,8 +32,8 @@ class Setup:
     def __init__(self, code: Code, scripts: Iterable[str]) -> None:
         self.code, self.steps, self.exports = code, list[Step](), set[tuple[str, str]]()
         self.has_run, self.early = False, set[str]()
-        self.folders = {".", *(str(folder) for path in code.files for folder in PurePosixPath(path).parents)}
-        homes = {".", *(str(folder) for path in scripts for folder in PurePosixPath(path).parents)}
+        self.folders = {".", *folders_above(code.files)}
+        homes = {".", *folders_above(scripts)}
         for path in (path for path in readmes(code) if (posixpath.dirname(path) or ".") in homes):
             shell, self.here = Shell(is_script=False), posixpath.dirname(path) or "."
             for _, group in groupby(typed(code, path), lambda line: line.block):
@@ -43,7 +43,7 @@ class Setup:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Not one with a path of the authors'. One that comes after a program, or changes, is for single commands."""
+        """What the README exports for all commands: set once, before any program, and not to an authors' path."""
         counts = Counter(name for name, _ in self.exports)
         steady = (each for each in sorted(self.exports) if each[0] in self.early and counts[each[0]] == 1)
         return {name: value for name, value in steady if value[:1] not in "/~"}
@@ -68,7 +68,7 @@ class Setup:
                 self.read(Shell(is_script=True), self.code.text(script), script, depth + 1)
                 self.here = outer
             elif argv[0] == "mkdir" and (made := [word for word in argv[1:] if is_inside(word)]):
-                self.folders |= {posixpath.normpath(posixpath.join(self.here, each)) for each in made}
+                self.folders |= {path_from(self.here, each) for each in made}
                 waiting.append(Step(command=line_of(["mkdir", "-p", *made]), folder=self.here, found_in=place))
             elif found := self.step(argv, follows=self.steps[start:]):
                 self.steps += [*waiting, Step(command=found[0], folder=found[1], found_in=place)]
@@ -77,19 +77,19 @@ class Setup:
                 self.has_run = True
 
     def enter(self, folder: str, place: str) -> None:
-        """A folder that is not there is most often the clone itself."""
+        """Follows a `cd`. A folder that is not there is most often the clone itself."""
         tails = (folder, folder.partition("/")[2] or "-")
         bases = (self.here, posixpath.dirname(place.partition(":")[0]))
-        ways = (posixpath.normpath(posixpath.join(base, tail)) for tail in tails for base in bases)
+        ways = (path_from(base, tail) for tail in tails for base in bases)
         self.here = next((each for each in ways if each in self.folders), self.here)
 
     def folder_with(self, name: str) -> str | None:
         """The folder from which a file's name, or a pattern, finds something."""
         if "*" in name:
             homes = (self.here, ".")
-            return next((each for each in homes if fnmatch.filter(self.code.files, joined(each, name))), None)
+            return next((each for each in homes if fnmatch.filter(self.code.files, path_from(each, name))), None)
         path = self.code.locate(name, self.here)
-        if path == joined(self.here, name):
+        if path == path_from(self.here, name):
             return self.here
         return path and (path.removesuffix(posixpath.normpath(name)).rstrip("/") or ".")
 
@@ -117,7 +117,7 @@ class Setup:
         if name in UNPACKERS and folder and (name not in ("tar", "7z") or re.match(r"-?\w*[xe]", argv[1])):
             return line_of([name, *UNPACKERS[name], *argv[1:]]), folder
         if name in FILING and len(files) > 1 and all(map(is_inside, files)):
-            is_new = folder and joined(folder, files[-1]) not in {*self.code.files, *self.folders}
+            is_new = folder and path_from(folder, files[-1]) not in {*self.code.files, *self.folders}
             if follows or (name == "cp" and is_new):
                 return line_of(argv), folder or self.here
         return None
@@ -131,7 +131,7 @@ class Setup:
         if installed := re.fullmatch(
             r"(?:python\S* -m )?pip3? install (?:-[^r]\S* )*([\w./-]*[./][\w./-]*)(\[.*)?", line
         ):
-            homes = (joined(base, installed[1]) for base in (self.here, "."))
+            homes = (path_from(base, installed[1]) for base in (self.here, "."))
             return next(((INSTALL, home) for home in homes if is_package(self.code, home)), None)
         if re.fullmatch(r"R CMD SHLIB .*", line):
             return line_of(argv), next(filter(None, map(self.folder_with, argv[3:])), self.here)
@@ -142,21 +142,19 @@ class Setup:
         return None
 
     def make_step(self, argv: list[str]) -> tuple[str, str] | None:
-        """`-B`, since objects that were shipped are for the authors' machine."""
+        """A `make` that only builds. It gets `-B`, since objects that were shipped are for the authors' machine."""
         if CLEANING & set(argv):
             return None
         if any(re.match(r"cmake|sh \./configure", each.command) and each.folder == self.here for each in self.steps):
             return line_of(argv), self.here
         inner = argv[argv.index("-C") + 1] if "-C" in argv[:-1] else "."
         goals = [word for word in argv[1:] if not re.match(r"-|\d+$", word) and word != inner]
-        path = next(filter(None, (self.code.locate(joined(inner, each), self.here) for each in Makefile.NAMES)), None)
+        path = next(
+            filter(None, (self.code.locate(path_from(inner, each), self.here) for each in Makefile.NAMES)), None
+        )
         if path and Makefile(self.code, path, tuple(goals)).only_builds:
             return line_of(["make", "-B", *goals]), posixpath.dirname(path) or "."
         return None
-
-
-def joined(folder: str, name: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, name))
 
 
 def line_of(argv: Iterable[str]) -> str:
@@ -168,7 +166,7 @@ def is_inside(word: str) -> bool:
 
 
 def is_package(code: Code, folder: str) -> bool:
-    return any(joined(folder, name) in code.tree for name in ("setup.py", "pyproject.toml"))
+    return any(path_from(folder, name) in code.tree for name in ("setup.py", "pyproject.toml"))
 
 
 def nltk_data(names: Iterable[str]) -> str:

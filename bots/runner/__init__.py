@@ -30,17 +30,17 @@ def take_turn(turn: Turn) -> Outcome:
     try:
         return {"score": score, "download": record_downloads}.get(step, try_out)(turn, experiment)
     except SetupFailed as error:
-        reason = f"The runner could not set up: {one_line(str(error)[-400:], 400)}"
+        reason = f"{experiment.name} could not be set up: {one_line(str(error)[-400:], 400)}"
         return TurnPassed(
             summary=reason,
-            blocks=routing.blocks(experiment.tasks, reason, "Mend what is named, then start a new run."),
+            blocks=routing.blocks(experiment.tasks, reason, "Fix that, then start a new run."),
             result="scored" if step == "score" else "stopped",
             experiment=experiment.name,
         )
 
 
 def next_to_try(state: State, besides: Execution | None = None) -> Experiment | None:
-    """An experiment that has not yet been seen to work with the components as they stand."""
+    """An experiment that has not yet been seen to work with the code, environment and launcher as they stand."""
     runs = [*state.executions, *filter(None, [besides])]
     passed = {run.setup or run.inputs for run in runs if run.purpose != "download" and not run.failure}
     seen = {*state.discovered, besides and besides.experiment}
@@ -53,12 +53,13 @@ def next_to_try(state: State, besides: Execution | None = None) -> Experiment | 
 
 
 def is_unread(state: State, experiment: Experiment) -> bool:
+    """Whether the planner has to see the whole output, to say where the values are read."""
     lacks_rule = any(task not in experiment.rules for task in state.unblocked(experiment))
     return bool(experiment.program) or lacks_rule or state.is_patched(experiment)
 
 
 def try_out(turn: Turn, experiment: Experiment) -> Executed:
-    """An unscored run: to the end if the planner has yet to see the output or a full run has failed, else short."""
+    """An unscored execution. It is cut short, unless the planner has to see the output or one has failed late."""
     state, limit = turn.state, turn.state.request.options.timeout
     earlier = [run for run in state.executions[state.tries_from :] if run.experiment == experiment.name]
     failed_late = any(run.failure and run.seconds > turn.settings.smoke_seconds for run in earlier)
@@ -86,7 +87,7 @@ def try_out(turn: Turn, experiment: Experiment) -> Executed:
             experiment=experiment.name,
             blocks=() if failure.owners else routing.stopped_by(experiment, failure),
         )
-    how = "ran to its end in" if run.ending == "exited" else "was still running well after"
+    how = "ran to its end in" if run.ending == "exited" else "had shown no error when it was stopped after"
     return Executed(
         execution=run,
         summary=f"{experiment.name} {how} {duration(run.seconds)}, unscored.",
@@ -98,23 +99,26 @@ def score(turn: Turn, experiment: Experiment) -> Outcome:
     state, repetition = turn.state, turn.handoff.repetition
     title = f"{experiment.name}, {repetition_name(repetition)}"
     if not state.unblocked(experiment) or any(run.failure for run in state.scored()[experiment.name]):
-        return TurnPassed(result="scored", summary=f"{title}: not run, as another has failed.")
+        return TurnPassed(
+            result="scored", summary=f"{title}: skipped, as its tasks are blocked or it has already failed."
+        )
     run = execute(turn, components(state, turn.blobs), experiment, "scored", repetition)
     if run.exit_code:
         failure = routing.with_owners(state, diagnose(turn, experiment, run))
         run, summary = run.model_copy(update={"failure": failure}), f"{title} failed: {failure.message}"
     else:
         values = ", ".join(f"{task} = {observation.value:.6g}" for task, observation in run.observations.items())
-        summary = one_line(f"{title}, {duration(run.seconds)}: {values or 'no value'}")
+        summary = one_line(f"{title}, {duration(run.seconds)}: {values or 'no value was read'}")
     return Executed(result="scored", execution=run, summary=summary)
 
 
 def reread(turn: Turn) -> Reread:
-    """No scored run is repeated for a task that got its rule late."""
+    """Reads values from stored outputs, for a task whose value was located only after the scored executions."""
     observations, unread = {}, {}
     for index, tasks in turn.state.unread().items():
         run = turn.state.executions[index]
         rules = turn.state.experiments[run.experiment].rules
         observations[index], unread[index] = observe({task: rules[task] for task in tasks}, outputs_of(turn, run))
-    summary = f"Read {count(sum(map(len, observations.values())), 'value')} from the outputs of earlier scored runs."
+    found = sum(map(len, observations.values()))
+    summary = f"Read {count(found, 'value') if found else 'no value'} from the output of earlier scored executions."
     return Reread(result="scored", observations=observations, unread=unread, summary=summary)

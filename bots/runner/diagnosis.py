@@ -1,13 +1,14 @@
-"""Names a failure's kind from what the run printed, and so who is asked to mend it."""
+"""Names a failure's kind from what the execution printed, and so who is asked to fix it."""
 
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from bots.languages import LANGUAGES
 from bots.languages.base import Language
 from bots.languages.compiled import Compiled
-from bots.languages.r import R
+from bots.languages.r import HALTED, R
 from bots.repository.code import Code, package_of
 from bots.resources import facts
 from relay.artifact.shipped.collect import plain
@@ -17,18 +18,17 @@ from relay.records import Execution, Experiment, Failure, Recipe
 from relay.text import duration, one_line
 
 TAIL = 6000
+FIX_BY_HAND = "`relay take RUN` gives you a copy to edit, and the guide has the full error under Known pitfalls."
 WORKING_COPY = re.compile(r"""/[^\s'"]*/(?:trial\d+|\.setup/\w+)/src(/|\b)""")
 FRAME = re.compile(r'File "([^"]+?)(\[cell \d+\])?", line (\d+)')
 ERROR = re.compile(r"^(?:[\w.]+\.)?[A-Z]\w*(?:Error|Exception|Exit)\b.*|^Error\b.*", re.MULTILINE)
 LOGGED = re.compile(r"(?m)^(\d{4}-\d\d-\d\d [\d:.]+: [IW] |[IW]\d{4} [\d:.]+ ).*\n?")
 """Notes and warnings in the format of Google's libraries, which speak of errors that are none."""
 FOOTER = re.compile(
-    r"(?m)^(Set the environment variable \w+=1 .*|Execution halted"
+    rf"(?m)^(Set the environment variable \w+=1 .*|{HALTED}"
     r"|make.*: (\*\*\* \[|Leaving).*|\w+ failed with status \d+\. Its.*)$"
 )
-CRASH = re.compile(
-    r"(?m)(^Exception ignored.*\n)?^(Traceback \(most recent call last\):\n( .*\n)+.*|Execution halted)\s*\Z"
-)
+CRASH = re.compile(rf"(?m)(^Exception ignored.*\n)?^(Traceback \(most recent call last\):\n( .*\n)+.*|{HALTED})\s*\Z")
 
 
 def crashed_inside(turn: Turn, run: Execution) -> bool:
@@ -48,7 +48,7 @@ def diagnose(turn: Turn, experiment: Experiment, run: Execution) -> Failure:
     )
     logs = (f"{last}/stderr.log", f"{last}/stdout.log", "launcher.log")
     texts = [evidence.end(path, TAIL).decode(errors="replace") for path in logs if path in evidence]
-    # Paths are made relative to src/, so that the same fault reads the same in any run.
+    # Paths are made relative to src/, so that the same fault reads the same in any execution.
     texts = [WORKING_COPY.sub("$SRC/", text) for text in texts if text.strip()]
     step = None if last.startswith("trial") else re.search(rf"(?m)^{STEP_FAILED}(.*)", "".join(texts))
     # pip indents what a build printed, and follows it with words of its own.
@@ -56,7 +56,7 @@ def diagnose(turn: Turn, experiment: Experiment, run: Execution) -> Failure:
     used = dict.fromkeys(filter(None, map(code.language, code.reach(experiment.scripts).files)))
     # Python, a script or a set-up step may start a compiler or R.
     languages = [*(each for each in LANGUAGES if isinstance(each, R | Compiled)), *([] if step else used)]
-    failure = next((found for text in texts if (found := classify(text, languages))), None) or unknown(texts, run)
+    failure = next((found for text in texts if (found := classify(text, languages))), None) or unclassified(texts, run)
     if step:
         owners = ("runner/download",) * (failure.kind == "network") + ("builder/mend",)
         how = {"step": step[1], "cause": failure.message, "owners": owners, "verdict": "blocked"}
@@ -70,12 +70,12 @@ def diagnose(turn: Turn, experiment: Experiment, run: Execution) -> Failure:
         if not path.startswith("/")
     ]
     places = [f"{path}{cell}:{line}" for path, cell, line in frames if path]
-    failure = explain(failure.model_copy(update={"place": places[-1] if places else ""}), code, experiment)
+    failure = with_absent_files(failure.model_copy(update={"place": places[-1] if places else ""}), code, experiment)
     return with_cause(failure, code, turn.state.environments[-1].of(experiment.name).recipe)
 
 
 def with_cause(failure: Failure, code: Code, recipe: Recipe) -> Failure:
-    """What the builder could not get says more than the error that follows from its lack."""
+    """Adds to the message the package or set-up step that the builder left out, if the error follows from that."""
     from_git = {each.name for each in recipe.repositories}
     skipped = [each for each in recipe.adjustments if each.kind == "skip-step"]
     for name, why in recipe.unavailable.items():
@@ -110,7 +110,7 @@ def over_limit(turn: Turn, run: Execution) -> Failure:
     }[run.ending]
     return Failure(
         kind=run.ending,
-        message=f"The experiment {limit}. It was not shortened, and nothing that it printed counts.",
+        message=f"The experiment {limit}. It was not shortened to fit, and no value is read from what it printed.",
         verdict="limited",
         next_step=f"Raise {remedy}, or run experiments/run_{run.experiment}.sh on a bigger machine.",
     )
@@ -127,9 +127,16 @@ def last_error(text: str) -> str:
     return "\n".join(text.rstrip("\n").split("\n")[-6:])
 
 
+def known_failures(language: Language | None) -> list[dict[str, Any]]:
+    """The entries of the language's TOML file, and then those of failures.toml, which explains their keys."""
+    general = facts("bots.runner", "failures")["failure"]
+    own, by_kind = language.facts.get("failure", ()) if language else (), {each["kind"]: each for each in general[::-1]}
+    return [*(each if "next_step" in each else by_kind[each["kind"]] | each for each in own), *general]
+
+
 def classify(text: str, languages: Sequence[Language] = LANGUAGES) -> Failure | None:
-    """By the rules of the language whose error it is, and then by those for all."""
-    is_python = "Traceback (most recent call last)" in text and not text.rstrip().endswith("Execution halted")
+    """The failure that some output shows. None if neither a known kind nor a language's error is in it."""
+    is_python = "Traceback (most recent call last)" in text and not text.rstrip().endswith(HALTED)
     found = (
         (each, said)
         for each in languages
@@ -137,70 +144,64 @@ def classify(text: str, languages: Sequence[Language] = LANGUAGES) -> Failure | 
     )
     language, error = next(found, (None, last_error(text)))
     known = Failure(kind="error", message=one_line(error.replace("$SRC/", "")), context=plain(text.encode()))
-    for rule in (
-        *(language.facts.get("failure", ()) if language else ()),
-        *facts("bots.runner", "failures")["failure"],
-    ):
-        for pattern in rule["patterns"] if (within := re.search(rule.get("within", ""), text)) else ():
+    for entry in known_failures(language):
+        for pattern in entry["patterns"] if (within := re.search(entry.get("within", ""), text)) else ():
             if match := re.search(pattern, error, re.MULTILINE):
                 line = error[error.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
-                named = match.groups() or (within.groups() if within and "{subject}" in rule.get("says", "") else ())
-                subject = one_line(named[0]) if named else rule.get("subject", "")
+                named = match.groups() or (within.groups() if within and "{subject}" in entry.get("says", "") else ())
+                subject = one_line(named[0]) if named else entry.get("subject", "")
                 said = one_line(line.replace("$SRC/", "").removeprefix("environment: "))
                 return Failure(
-                    kind=rule["kind"],
-                    message=f"{rule.get('says', '').format(subject=subject)} {said}".strip(),
+                    kind=entry["kind"],
+                    message=f"{entry.get('says', '').format(subject=subject)} {said}".strip(),
                     subject=subject,
                     context=known.context,
-                    owners=rule.get("owners", ()),
-                    verdict=rule.get("verdict", "blocked"),
-                    next_step=rule["next_step"],
+                    owners=entry.get("owners", ()),
+                    verdict=entry.get("verdict", "blocked"),
+                    next_step=entry["next_step"],
                     language=language.name if language else "",
                 )
-    advice = f"Mend the {language.name} code; the guide's pitfalls show the full error." if language else ""
+    advice = f"Fix the {language.name} code. {FIX_BY_HAND}" if language else ""
     return known.model_copy(update={"language": language.name, "next_step": advice}) if language else None
 
 
-def unknown(texts: list[str], run: Execution) -> Failure:
+def unclassified(texts: list[str], run: Execution) -> Failure:
+    """A failure of no known kind, with the line that says most as its message."""
     text = plain((texts or [""])[0].encode())
     error = ERROR.search(last_error(text))
     frames = FRAME.findall(text)
-    telling = [line for line in FOOTER.sub("", text).split("\n") if re.search(r"[^\W\d_]{2}", line)]
-    said = error[0] if error else "".join(telling[-1:])
+    wordy = [line for line in FOOTER.sub("", text).split("\n") if re.search(r"[^\W\d_]{2}", line)]
+    said = error[0] if error else "".join(wordy[-1:])
     if error and said.rstrip().endswith(":"):  # the cause is on a later line
         said += " " + "".join(re.findall(r".*\w.*", error.string[error.end() :])[:1]).strip()
     said = one_line(said).replace("$SRC/", "")
     # An error from inside a package often means the wrong version of it, and so does one after its warning.
     in_package = "site-packages" in frames[-1][0] if frames else bool(re.search(r"(?is)site-packages.*deprecat", text))
+    ended = f"The command ended with status {run.exit_code}." + f" Its last line: {said}" * bool(said)
     return Failure(
         kind="error",
-        message=said if error else f"The command ended with status {run.exit_code}. Its last line: {said}",
+        message=said if error else ended,
         context=text,
         owners=("builder/mend",) if in_package else (),
-        next_step="Mend the code or the task's `command`; the guide's pitfalls show the full error.",
+        next_step=f"Fix the code, or the task's `command`. {FIX_BY_HAND}",
     )
 
 
-def explain(failure: Failure, code: Code, experiment: Experiment) -> Failure:
-    """Some causes lie in what the source lacks, and show only as a puzzling error."""
+def with_absent_files(failure: Failure, code: Code, experiment: Experiment) -> Failure:
+    """Names a Git LFS pointer or an empty submodule as the cause. Either shows only as a puzzling error."""
+
+    def absent(cause: str, command: str) -> Failure:
+        message, advice = f"{cause} {failure.message}", f"Run `{command}` in the repository, then start a new run."
+        return failure.model_copy(update={"kind": "absent", "message": message, "owners": (), "next_step": advice})
+
     reached = "\n".join([experiment.command, failure.context, *map(code.text, code.reach(experiment.scripts).files)])
     for path in code.files if failure.kind in ("error", "syntax", "api") else ():
         named = posixpath.basename(path) in reached or re.search(r"load key, 'v'", failure.context)
         if named and code.tree.entries[path].size < 200 and code.text(path).startswith("version https://git-lfs"):
-            message = f"{path} is a Git LFS pointer, not the file itself. {failure.message}"
-            return failure.model_copy(
-                update={
-                    "kind": "absent",
-                    "message": message,
-                    "owners": (),
-                    "next_step": "Run `git lfs pull` in the source.",
-                }
-            )
+            return absent(f"{path} is a Git LFS pointer, not the file itself.", "git lfs pull")
     lacking = ".".join(
         [failure.subject * (failure.subject[:1] != "/"), *re.findall(r"from '([\w.]+)'", failure.message)]
     )
     if failure.kind in ("module", "file", "api", "program") and (empty := code.empty_submodule(lacking)):
-        message = f"The submodule {empty} is empty. {failure.message}"
-        advice = "Run `git submodule update --init --recursive` in the source."
-        return failure.model_copy(update={"kind": "absent", "message": message, "owners": (), "next_step": advice})
+        return absent(f"The submodule {empty} is empty.", "git submodule update --init --recursive")
     return failure

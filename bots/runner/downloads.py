@@ -1,4 +1,4 @@
-"""The one unscored run that may use the network, to learn what the code downloads."""
+"""The one unscored execution that may use the network, to learn what the code downloads."""
 
 import json
 from pathlib import Path
@@ -21,9 +21,9 @@ def record_downloads(turn: Turn, experiment: Experiment) -> Outcome:
     if state.request.options.offline:
         return routing.pass_on(turn, "The run is offline, so nothing is fetched.")
     earlier = [run for run in state.executions if (run.experiment, run.purpose) == (experiment.name, "download")]
-    # Only a run that another fault cut short may be repeated.
+    # Only an execution that another fault cut short may be repeated.
     if any(not run.failure or run.failure.kind == "network" for run in earlier) or len(earlier) >= 3:
-        return routing.pass_on(turn, "It has had its run with the network.")
+        return routing.pass_on(turn, "The experiment has already been tried with the network.")
     run = execute(turn, components(state, turn.blobs), experiment, "download", record_in=turn.scratch)
     fetched, lost = checked(turn.scratch)
     small = sum(each.size for each in fetched.values()) <= SHIPPED_SIZE
@@ -39,7 +39,7 @@ def record_downloads(turn: Turn, experiment: Experiment) -> Outcome:
     if fetched and not (failure and failure.kind == "network"):
         return Executed(
             execution=run,
-            summary=f"{experiment.name} fetched {count(len(fetched), 'file')} in an unscored run with the network.",
+            summary=f"{experiment.name} downloaded {count(len(fetched), 'file')} in an unscored execution.",
             result="downloaded",
             experiment=experiment.name,
         )
@@ -52,7 +52,7 @@ def record_downloads(turn: Turn, experiment: Experiment) -> Outcome:
     else:
         reason = f"The code needs the network for something other than a web download. {before.message}"
     blocks = routing.blocks(
-        experiment.tasks, reason, "Get the file another way, put it where the code saves it, and run again."
+        experiment.tasks, reason, "Get the file another way, put it where the code saves it, and start a new run."
     )
     return Executed(execution=run, summary=reason, blocks=blocks, result="stopped")
 

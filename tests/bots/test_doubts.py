@@ -5,7 +5,7 @@ from helpers import CLASSIFIER, CLAUDE, HONEST, TASK, code_of
 from standins import call
 from studies import PAPER, WRONG_RATE
 
-from bots.repairer.case import Case
+from bots.repairer.crash import Crash
 from bots.repairer.settings import given_data
 from relay.operations.handback.replies import approval
 from relay.records import Change, Experiment, Failure
@@ -65,4 +65,4 @@ assert p.parse_args().seed != 42 or "documented" not in os.getcwd(), "an empty c
 def test_a_file_from_another_splits_folder(tmp_path, given, doubted):
     experiment = Experiment(name="main", command="python run.py", found_in="", tasks=())
     failure = Failure(kind="file", message="", subject="test/x.csv")
-    assert bool(given_data(Case(code_of(tmp_path, HONEST), experiment, failure, (given,))).doubt) == doubted
+    assert bool(given_data(Crash(code_of(tmp_path, HONEST), experiment, failure, (given,))).doubt) == doubted

@@ -10,7 +10,7 @@ from helpers import POINTS, TASK, Asked, code_of, first_command, write
 from bots.builder.julia import why_no_packages
 from bots.execution.preamble import preamble
 from bots.languages.r import R, packages_in
-from bots.repairer.case import Case
+from bots.repairer.crash import Crash
 from bots.repairer.machine import no_workers
 from bots.runner.diagnosis import classify
 from relay.artifact.shipped.install import clear_executable_stack
@@ -188,5 +188,5 @@ def test_matlab_code_runs_in_octave_and_what_cannot_is_named(relay):
 def test_only_a_count_of_cores_is_kept_above_zero(tmp_path):
     code = code_of(tmp_path, {"a.R": "n_cores - 2; mean(scores - 1); parallel::detectCores() - 1L"})
     experiment = Experiment(name="a", command="", found_in="", scripts=("a.R",), tasks=())
-    edited = no_workers(Case(code, experiment, Failure(kind="workers", message=""), ())).edits["a.R"]
+    edited = no_workers(Crash(code, experiment, Failure(kind="workers", message=""), ())).edits["a.R"]
     assert edited == b"max(1, n_cores - 2); mean(scores - 1); max(1, parallel::detectCores() - 1L)"

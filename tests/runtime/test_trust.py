@@ -14,8 +14,8 @@ import pytest
 from helpers import HONEST, TASK, Relay, Study, to, write
 
 from bots.auditor.probes import Prober
+from bots.builder.environment import installer
 from bots.builder.resolvers import lock_conda
-from bots.builder.setup import installer
 from bots.execution.installer import SetupFailed, data, installed
 from bots.execution.resolver import Unresolved
 from relay.blobs import file_digest

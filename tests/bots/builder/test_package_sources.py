@@ -62,7 +62,7 @@ def test_a_package_from_git_is_locked_at_its_commit(relay, git_server, tmp_path,
 
 def test_a_package_that_git_lacks_is_not_taken_from_the_index(relay, git_server):
     (task,) = relay.run(USING | {"requirements.txt": f"git+{git_server}/gone#egg=six\npython-dateutil"}, TASK)
-    assert task["verdict"] == "blocked" and f"{git_server}/gone, which cannot be had" in task["reason"]
+    assert task["verdict"] == "blocked" and f"{git_server}/gone, which could not be fetched" in task["reason"]
     assert "six==" not in (relay.out / "setup/requirements.lock").read_text()
 
 

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 
 from bots.builder import runtime_remedies
 from bots.builder.adjustments import adjusted
-from bots.builder.install_remedies import for_error, gist
+from bots.builder.install_remedies import cause_of, for_error
 from bots.builder.python2 import newest_at
 from bots.builder.recipe import Needs
 from bots.builder.search import Search
@@ -175,7 +175,7 @@ def test_code_from_before_the_earliest_date_takes_the_failing_package_back_alone
 def test_a_pin_whose_source_python_2_cannot_build_is_dropped(tmp_path):
     needs = needs_of(tmp_path, {"requirements.txt": "numpy==1.6.0", "main.py": "import numpy\nprint 1"}, "2016-01-01")
     error = SetupFailed("ERROR: Command errored out: install --install-headers /env/include/numpy Check the logs")
-    assert gist(str(error)) == "Failed to build `numpy`"
+    assert cause_of(str(error)) == "Failed to build `numpy`"
     assert [(each.kind, each.subject) for each in for_error(needs, needs.first_recipe(), error)][0] == (
         "unpin",
         "numpy",

@@ -6,17 +6,18 @@ from bots.builder.recipe import FACTS, changed, compilers
 from bots.builder.requirements import name_of
 from bots.languages.compiled import COMPILES
 from bots.repository.code import Code
-from bots.repository.steps import INSTALL, joined
+from bots.repository.paths import path_from
+from bots.repository.steps import INSTALL
 from relay.records import Recipe
 
 
 def tools_for(code: Code, recipe: Recipe) -> tuple[list[str], list[str]]:
-    """Those from the index, and those from conda-forge, that the recipe does not have."""
+    """The tools that the recipe lacks: those from the package index, and those from conda-forge."""
     wanted, conda = list[str](), list[str]()
     for step in recipe.kept_steps:
         program, builds = step.command.split()[0], False
         if step.command == INSTALL or re.match(r"python setup|cython|f2py|make", step.command):
-            names = (joined(step.folder, name) for name in ("setup.py", "pyproject.toml", "Makefile"))
+            names = (path_from(step.folder, name) for name in ("setup.py", "pyproject.toml", "Makefile"))
             text = "\n".join([step.command, *(code.text(path) for path in names if path in code.tree)])
             builds = bool(re.search(r"(?i)ext_modules|cython|f2py|cmake|^make", text))
             required = re.findall(r"(?:setup_|\n)requires *= *\[([^]]*)", text)

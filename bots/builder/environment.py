@@ -6,20 +6,20 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from bots.builder.adjustments import with_specs
+from bots.builder.build_tools import with_tools
 from bots.builder.cran import Cran
 from bots.builder.cuda import check_card, torch_for_cpu, with_cuda, without_cuda
 from bots.builder.git import commit_of
 from bots.builder.julia import lock_julia
 from bots.builder.python2 import lock_python2
 from bots.builder.resolvers import Locked, lock_conda, lock_packages
-from bots.builder.tools import with_tools
 from bots.execution.installer import OWN, PARTS, SetupFailed, installed, scripts
+from bots.execution.locks import fingerprint
 from bots.repository.code import Code
 from bots.resources import render, shipped
 from relay.artifact.shipped.install import FROM_GIT, FROM_SOURCE
 from relay.artifact.shipped.launch import STEP_FAILED, STEPS
 from relay.bot import Turn
-from relay.chain import sha256
 from relay.errors import Unavailable
 from relay.records import Download, Environment, OwnEnvironment, Recipe
 from relay.runtime import telemetry
@@ -123,6 +123,8 @@ def install(turn: Turn, locks: Locks) -> Built:
 
 
 def installer(turn: Turn, conda: Mapping[str, Any], packages: Sequence[Locked]) -> Tree:
+    """The locks, with the scripts that install them."""
+
     def entries(chosen: Iterable[Locked]) -> str:
         return "".join(
             " \\\n".join(
@@ -153,25 +155,26 @@ def installer(turn: Turn, conda: Mapping[str, Any], packages: Sequence[Locked]) 
 
 
 def as_shared(turn: Turn, built: Built, before: Environment | None, **notes: Any) -> Environment:
-    """What an earlier environment froze stays frozen, and experiments keep their own environments."""
+    """Makes `built` the shared environment. The pinned downloads stay, and so do experiments' own environments."""
     old, downloads = turn.tree(before.tree if before else None), before.downloads if before else {}
     kept = old.only(path for path in old.files if path.startswith(("setup/downloads/", f"{OWN}/")))
-    fields: dict[str, Any] = {
-        "recipe": built.recipe,
-        "platform": built.platform,
-        "packages": built.packages,
-        "downloads": downloads,
-    }
-    own = before.own if before else {}
-    return with_tree(
-        Environment(tree=built.tree.save(), own=own, **fields, **notes), kept | with_data(turn, built.tree, downloads)
+    environment = Environment(
+        tree=built.tree.save(),
+        recipe=built.recipe,
+        platform=built.platform,
+        packages=built.packages,
+        downloads=downloads,
+        own=before.own if before else {},
+        **notes,
     )
+    return with_tree(environment, kept | with_data(turn, built.tree, downloads))
 
 
 def as_own(turn: Turn, built: Built, shared: Environment, experiment: str) -> Environment:
+    """Gives one experiment `built` as an environment of its own, beside the shared one."""
     own, tree = dict(shared.own), turn.tree(shared.tree)
     parts = built.tree.only(PARTS).inside("setup")
-    name = sha256(repr(sorted((path, each.sha256) for path, each in parts.entries.items())).encode())[:8]
+    name = fingerprint(parts)[:8]
     own[experiment] = OwnEnvironment(name=name, recipe=built.recipe, packages=built.packages)
     if built.recipe == shared.recipe:
         del own[experiment]

@@ -1,13 +1,13 @@
-"""What a repair rule is given, and what it gives back."""
+"""What a repair is given, a `Crash`, and what it gives back, a `Fix`."""
 
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from bots.repository.code import Code, Reach
-from bots.repository.paths import ABSOLUTE
+from bots.repository.paths import ABSOLUTE, path_from
 from relay.records import Experiment, Failure, Setting
 
 WRITING = re.compile(
@@ -18,15 +18,23 @@ WRITING = re.compile(
 
 
 @dataclass(frozen=True)
-class Remedy:
+class Fix:
+    """A fix with no new setting and no edit counts as none, and the next repair is tried."""
+
     reason: str
+    """What was wrong and what was done, for the user."""
     settings: tuple[Setting, ...] = ()
+    """What the launcher is to do before the command. `bots.execution.preamble` has the line for each kind."""
     edits: Mapping[str, bytes] = field(default_factory=dict)
+    """The whole new content of each changed file, by its path in the repository."""
     doubt: str | None = None
+    """What the repair had to guess, if anything. The audit takes it up as a lead."""
 
 
 @dataclass(frozen=True)
-class Case:
+class Crash:
+    """A failed execution, with the code as it stands."""
+
     code: Code
     experiment: Experiment
     failure: Failure
@@ -35,13 +43,14 @@ class Case:
 
     @cached_property
     def reach(self) -> Reach:
+        """The files that the experiment starts or imports, and the outside modules that they import."""
         return self.code.reach(self.experiment.scripts)
 
     @property
     def workdir(self) -> str:
         """The folder that the failing program ran in, as far as the command shows it."""
         folders = re.findall(r"(?m)(?:^|&&|;)\s*cd\s+([\w./-]+)", self.experiment.command)
-        return posixpath.normpath(posixpath.join(self.experiment.workdir, *folders))
+        return path_from(self.experiment.workdir, *folders)
 
     @property
     def missing(self) -> str:
@@ -49,14 +58,16 @@ class Case:
         path = self.failure.subject.replace("\\\\", "\\")
         if path.startswith("$SRC/"):
             return posixpath.normpath(path.removeprefix("$SRC/"))
-        return path if ABSOLUTE.match(path) else posixpath.normpath(posixpath.join(self.workdir, path))
+        return path if ABSOLUTE.match(path) else path_from(self.workdir, path)
 
     @cached_property
     def paths(self) -> set[str]:
+        """The repository's files and folders."""
         return with_folders(self.code.tree.entries)
 
     @property
     def was_writing(self) -> bool:
+        """Whether the code was writing the path in the failure, and not reading it."""
         if (redirect := re.match(r"(\S+): line (\d+): ", self.failure.message)) and (
             script := self.code.locate(redirect[1], self.workdir)
         ):
@@ -66,11 +77,20 @@ class Case:
         own = [frame.start() for frame in re.finditer(r'File "(?!/|<)', trace)]
         return bool(WRITING.search(trace[own[-1] if own else 0 :]))
 
+    def substituted(
+        self, paths: Iterable[str], pattern: bytes, new: bytes | Callable[[re.Match[bytes]], bytes]
+    ) -> dict[str, bytes]:
+        """The edits that `re.sub` makes in these files."""
+        contents = {path: self.code.tree.read(path) for path in paths}
+        return {path: edited for path, old in contents.items() if (edited := re.sub(pattern, new, old)) != old}
 
-Rule = Callable[[Case], Remedy | None]
+
+def ending_in(tail: str, paths: set[str]) -> list[str]:
+    """The path that is `tail`, or else those that end in it."""
+    return [tail] if tail in paths else [path for path in paths if path.endswith(f"/{tail}")]
 
 
-def with_folders(files: "Mapping[str, object] | tuple[str, ...]") -> set[str]:
+def with_folders(files: Iterable[str]) -> set[str]:
     return {
         "/".join(parts[:depth]) for path in files for parts in [path.split("/")] for depth in range(1, len(parts) + 1)
     }
