@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo check test test-live lint schemas diagram system-packages
+.PHONY: demo check test test-live lint schemas interface diagram system-packages
 
 # A dated environment is the point of the example, and its files here are as new as the checkout.
 demo: .venv/installed
@@ -28,6 +28,9 @@ lint: .venv/installed-dev
 
 schemas: .venv/installed
 	DESCRIBE_RECORDS=1 $(BIN)/python -m relay.operations.schemas schemas
+
+interface: .venv/installed-dev
+	PYTHONPATH=tests/support $(BIN)/python tests/test_frozen.py
 
 diagram: .venv/installed
 	@$(BIN)/python -c 'from relay.workflow import diagram; print(*diagram(), sep="\n")'

@@ -1,6 +1,27 @@
-"""The workflow: who comes next after each result, how often a loop may turn, and what follows when a bot gives up.
+"""The workflow: which bot comes next, how often each loop may turn, and what follows when a bot gives up.
 
-A bot says what happened, as its outcome's `result`. A bot of another package may name its `handoffs` instead.
+A bot ends its turn with an outcome, whose `result` says what happened. `TABLE` maps the bot and that result to the next
+handoffs. A handoff asks one bot for one step, and a run is finished when no handoff is open. A bot of another package
+may name its `handoffs` itself. When nothing goes wrong, a run takes these steps:
+
+    intake      FREEZE          records the tasks, which cannot then change unnoticed
+    planner     PLAN            finds a command for each task; each command is an experiment
+    reviewer    CHECK_PLAN      checks those commands
+    builder     BUILD           builds the environment
+    runner      TRY             executes each experiment once, unscored
+    planner     READ            finds each task's value in that output, or asks the user
+    reviewer    RELEASE         checks the plan again, and lets the scored executions start
+    runner      (ev.scoring)    executes each experiment five times by default, each in a turn of its own
+    reviewer    CHECK_RUNS      checks that every execution gave a value
+    auditor     AUDIT           checks that the values were really measured
+    distiller   DISTIL          writes the guide
+    packager    PACKAGE         assembles the artifact, and shows that it runs
+    reviewer    CHECK_PACKAGE   checks the artifact
+    packager    SEAL, SIGN      records the hash of each file, and signs the event log
+
+A failed execution goes to each bot that may repair its kind of failure (`OWNER`), and is then tried again. If none can,
+its tasks are blocked and the run goes on with the others. A hand-back or an answer enters at `AMEND`, even after the
+end. `reproduction` starts a run from an artifact, which is only scored and audited.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,61 +33,69 @@ from relay.records.base import FEW_REPEATS, Repeats
 from relay.records.roles import BLIND
 from relay.state import State
 
-# The bound on each loop.
+# The bound on each loop. The bots of the loop, or the worker for the last two, stop at it.
 MAX_CANDIDATES = 3
 """Commands that are tried for one task."""
 MAX_PROGRAMS = 40
 """Documented programs that are run for a whole paper."""
 MAX_FAILURES = 16
-"""Failed tries of one experiment, whoever mends them."""
+"""Failed tries of one experiment, whoever repairs them."""
 MAX_ENVIRONMENTS = 12
+"""Environments in which one experiment is tried."""
 MAX_MODEL_REPAIRS = 8
+"""Repairs that a model may make to one experiment."""
 MAX_REQUESTS = 2
 """Times that the planner may ask for code that prints a value."""
 MAX_PLANS = 3
 """Commands that a model may choose for one task."""
 MAX_OBJECTIONS = 3
-"""Of the reviewer's model, before the scored runs."""
+"""Times that the reviewer's model may send the plan back before the scored executions."""
 MAX_PACKAGINGS = 2
+"""Times that the artifact is assembled, if the reviewer finds it faulty."""
 MAX_ERRORS = 3
 """Exceptions in one turn, after which it is given up."""
 MAX_DEATHS = 20
 """A turn that kills its worker every time must end too."""
+
 WHOLE_PROOF_SECONDS = 60
-"""A proof that needs an execution of its own is a whole repetition up to this; a longer one only has to start well."""
+"""To show that an artifact runs, an experiment this short is executed whole. A longer one only has to start well."""
 
 
 def step(name: str, note: str, waits: bool = False) -> ev.Handoff:
+    """A handoff to `role/step`. People see the note. One that `waits` is ready when all the others are done."""
     role, _, what = name.partition("/")
     return ev.Handoff(to=role, step=what, note=note, waits=waits)
 
 
-FREEZE = step("intake/freeze", "Freeze the tasks.")
-AMEND = step("intake/amend", "Pass on what was brought to the run.")
+FREEZE = step("intake/freeze", "Record the tasks.")
+AMEND = step("intake/amend", "Take in the hand-back or the answer.")
 PLAN = step("planner/plan", "Find each task's command.")
 ADJUST = step("planner/adjust", "Put this in the launcher.")
 READ = step("planner/read", "Find each value in the output.")
 REPLAN = step("planner/replan", "")
+"""The planner's model looks again at a command that another bot has questioned."""
 PLACE = step("planner/place", "Find the paper's tables in the output.")
 CHECK_PLAN = step("reviewer/plan", "Check the plan.")
-RELEASE = step("reviewer/release", "Check the plan before it is scored.")
-CHECK_RUNS = step("reviewer/runs", "Check the runs, once all are in.", waits=True)
+RELEASE = step("reviewer/release", "Check the plan before the scored executions.")
+CHECK_RUNS = step("reviewer/runs", "Check the scored executions, once all have ended.", waits=True)
 COMPARE = step("reviewer/figures", "Put each figure beside the paper's.")
-CHECK_PACKAGE = step("reviewer/package", "Check the package.")
+CHECK_PACKAGE = step("reviewer/package", "Check the artifact.")
 BUILD = step("builder/build", "Build the environment of the code's date.")
-PIN = step("builder/freeze", "Pin the downloads, so that scored runs stay offline.")
+PIN = step("builder/freeze", "Record the downloads, so that scored executions need no network.")
 RETHINK = step("builder/think", "")
+"""The builder's model changes the packages."""
 TRY = step("runner/smoke", "Try the experiments.")
 REREAD = step("runner/reread", "Read the new values from the stored outputs.")
-EXTEND = step("runner/extend", "See which experiments need more repetitions, once all are in.", waits=True)
-"""Only in a reproduction with `--repeats auto`. In any other run the check of the runs sees to that."""
+EXTEND = step("runner/extend", "See which experiments need more executions, once all have ended.", waits=True)
+"""Only in a reproduction with `--repeats auto`. In any other run, CHECK_RUNS sees to that."""
 ADOPT = step("repairer/adopt", "Take in any edits to the code.")
 WRITE = step("repairer/write", "")
+"""The repairer's model adds code that prints a value."""
 AUDIT = step("auditor/audit", "Trace each value to its execution.")
-DISTIL = step("distiller/distil", "Write the guide from the log.")
-PACKAGE = step("packager/package", "Assemble the artifact, and prove it from a clean shell.")
-SEAL = step("packager/seal", "Seal the artifact.")
-SIGN = step("packager/sign", "Sign the sealed log.")
+DISTIL = step("distiller/distil", "Write the guide.")
+PACKAGE = step("packager/package", "Assemble the artifact, and run it from a clean shell.")
+SEAL = step("packager/seal", "Record the hash of each of the artifact's files.")
+SIGN = step("packager/sign", "Sign the event log.")
 ANSWER = step(f"{ev.USER}/answer", "Only an answer can take the run further.")
 ATTEMPT = step("agent/attempt", "Make the attempt.")
 """Only in an evaluation, where the agent is outside the relay."""
@@ -104,7 +133,7 @@ def last_failure(state: State, experiment: str | None) -> Failure:
 
 
 def owners_after(failure: Failure, asked: ev.Handoff) -> tuple[str, ...]:
-    """Those who have yet to be asked to mend a failure."""
+    """Those who have yet to be asked to repair a failure."""
     name = f"{asked.to}/{asked.step}"
     return failure.owners[failure.owners.index(name) + 1 :] if name in failure.owners else failure.owners
 
@@ -112,18 +141,18 @@ def owners_after(failure: Failure, asked: ev.Handoff) -> tuple[str, ...]:
 def to_owner(ended: Ended) -> list[ev.Handoff]:
     state, handoff, outcome = ended
     failure = isinstance(outcome, ev.Executed) and outcome.execution.failure or last_failure(state, outcome.experiment)
-    mend = step(owners_after(failure, handoff)[0], f"Mend {outcome.experiment}: {failure.message}")
-    return [mend.model_copy(update={"experiment": outcome.experiment})]
+    repair = step(owners_after(failure, handoff)[0], f"Repair {outcome.experiment}: {failure.message}")
+    return [repair.model_copy(update={"experiment": outcome.experiment})]
 
 
 def repetitions(experiment: Experiment, repeats: int) -> list[int]:
-    """The scored runs that an experiment needs."""
+    """The numbers of the scored executions that an experiment needs."""
     own = experiment.documented_repetition(repeats)
     return [*range(repeats), *[AS_DOCUMENTED] * (own == AS_DOCUMENTED)]
 
 
 def owed(state: State, stopped: tuple[Block, ...] = ()) -> list[ev.Handoff]:
-    """The scored runs that are yet to be made."""
+    """The scored executions that are yet to be made."""
     done, repeats, blocked = state.scored(documented=True), state.repeats(), {block.task for block in stopped}
     return [
         ev.scoring(each.name, repetition)
@@ -135,7 +164,7 @@ def owed(state: State, stopped: tuple[Block, ...] = ()) -> list[ev.Handoff]:
 
 
 def further(state: State) -> list[ev.Handoff]:
-    """With `--repeats auto`, the scored runs that are owed because the first two differ."""
+    """With `--repeats auto`, the scored executions that are owed because the first two differ."""
     if state.request.options.repeats != "auto":
         return []
     ran = {
@@ -148,7 +177,9 @@ def further(state: State) -> list[ev.Handoff]:
 
 def why_further(more: list[ev.Handoff]) -> str:
     names = ", ".join(dict.fromkeys(each.experiment or "" for each in more))
-    return f"The first two runs of {names} differ, so three more follow." if more else "No more runs are needed."
+    if not more:
+        return "No more executions are needed."
+    return f"The first two executions of {names} differ, so three more follow."
 
 
 def to_scoring(ended: Ended) -> list[ev.Handoff]:
@@ -156,6 +187,7 @@ def to_scoring(ended: Ended) -> list[ev.Handoff]:
 
 
 def after_audit(ended: Ended) -> list[ev.Handoff]:
+    """Wait for the user if `--ask` says so. Otherwise the bots of `--also` have their turns, and then the distiller."""
     state = ended.state
     if state.only_measures:
         return []
@@ -166,39 +198,39 @@ def after_audit(ended: Ended) -> list[ev.Handoff]:
 
 
 OWNER = Computed("repairer builder runner", to_owner)
-"""The next of those who may mend the failure. bots/runner/failures.toml lists them for each kind."""
+"""The next of the bots that may repair the failure. bots/runner/failures.toml lists them for each kind."""
 FURTHER = Computed("runner", lambda ended: further(ended.state))
 LAST_AUDIT = AUDIT.model_copy(update={"waits": True})
 """Ends a reproduction."""
 
 TABLE: dict[tuple[str, str], tuple[ev.Handoff | Computed, ...]] = {
     (ev.USER, "started"): (FREEZE,),
-    (ev.USER, "changed"): (AMEND,),
+    (ev.USER, "changed"): (AMEND,),  # a hand-back, an answer or an approval
     ("intake", "frozen"): (PLAN,),
-    ("intake", "proposals adopted"): (RELEASE,),
+    ("intake", "proposals adopted"): (RELEASE,),  # the run had no tasks, and takes the planner's
     ("intake", "amended"): (ADOPT,),
-    ("intake", "no source"): (),
+    ("intake", "no source"): (),  # the source has no files
     ("planner", "planned"): (CHECK_PLAN,),
-    ("planner", "adjusted"): (TRY,),
-    ("planner", "next candidate"): (BUILD,),
-    ("planner", "code needed"): (TRY,),
+    ("planner", "adjusted"): (TRY,),  # a launcher has the setting that the repairer asked for
+    ("planner", "next candidate"): (BUILD,),  # a command did not give the value, so another is tried
+    ("planner", "code needed"): (TRY,),  # nothing prints the value, so the repairer will be asked
     ("planner", "tasks proposed"): (FREEZE,),
-    ("planner", "tables to place"): (PLACE,),
+    ("planner", "tables to place"): (PLACE,),  # for a whole paper
     ("planner", "placed"): (READ,),
-    ("planner", "located"): (RELEASE,),
-    ("planner", "stopped"): (TRY,),
+    ("planner", "located"): (RELEASE,),  # each task has the place of its value, or is blocked
+    ("planner", "stopped"): (TRY,),  # from any bot: this experiment is given up, and the others go on
     ("builder", "built"): (TRY,),
-    ("builder", "no environment"): (),
+    ("builder", "no environment"): (),  # all tasks are blocked, and CHECK_RUNS ends the run
     ("builder", "not mended"): (OWNER,),
     ("builder", "stopped"): (TRY,),
-    ("runner", "tried"): (TRY,),
+    ("runner", "tried"): (TRY,),  # one experiment ran, and another is next
     ("runner", "all tried"): (READ,),
-    ("runner", "change requested"): (about(WRITE),),
-    ("runner", "downloaded"): (about(PIN),),
+    ("runner", "change requested"): (about(WRITE),),  # follows "code needed"
+    ("runner", "downloaded"): (about(PIN),),  # the code fetches files, and was let do so once
     ("runner", "failed"): (OWNER,),
     ("runner", "not mended"): (OWNER,),
     ("runner", "stopped"): (TRY,),
-    ("runner", "scored"): (),
+    ("runner", "scored"): (),  # CHECK_RUNS waits for the last of these
     ("runner", "extended"): (FURTHER, LAST_AUDIT),
     ("repairer", "edited"): (TRY,),
     ("repairer", "setting needed"): (about(ADJUST),),
@@ -206,14 +238,14 @@ TABLE: dict[tuple[str, str], tuple[ev.Handoff | Computed, ...]] = {
     ("repairer", "plan questioned"): (about(REPLAN),),
     ("repairer", "not mended"): (OWNER,),
     ("repairer", "stopped"): (TRY,),
-    ("repairer", "adopted"): (PLAN,),
-    ("reviewer", "plan checked"): (BUILD, CHECK_RUNS),
+    ("repairer", "adopted"): (PLAN,),  # the edits of a hand-back are in the code
+    ("reviewer", "plan checked"): (BUILD, CHECK_RUNS),  # the second waits until all else is done
     ("reviewer", "nothing to run"): (CHECK_RUNS,),
-    ("reviewer", "sent back"): (TRY,),
+    ("reviewer", "sent back"): (TRY,),  # the plan needs a change to the code first
     ("reviewer", "plan questioned"): (about(REPLAN),),
     ("reviewer", "released"): (Computed("runner", to_scoring),),
-    ("reviewer", "repetition failed"): (OWNER, CHECK_RUNS),
-    ("reviewer", "values differ"): (FURTHER, CHECK_RUNS),
+    ("reviewer", "repetition failed"): (OWNER, CHECK_RUNS),  # a scored execution failed
+    ("reviewer", "values differ"): (FURTHER, CHECK_RUNS),  # with `--repeats auto`
     ("reviewer", "runs checked"): (AUDIT,),
     ("reviewer", "figures to compare"): (COMPARE,),
     ("reviewer", "compared"): (AUDIT,),
@@ -297,9 +329,9 @@ def give_up(state: State, handoff: ev.Handoff, how: str) -> ev.TurnAbandoned:
         if not any(turn.handoff.waits for turn in state.open.values()):
             successor = None if state.only_measures else DISTIL
         else:
-            # Scored repetitions are apart from each other; any earlier step has the other experiments behind it.
+            # Scored executions do not depend on each other; any earlier step has the other experiments behind it.
             successor = TRY if experiment and handoff.repetition is None else None
-    advice = "`relay log RUN --json` has the traceback. Mend or report the bot's fault, then start a new run."
+    advice = "`relay log RUN --json` has the traceback. Fix or report the bot's fault, then start a new run."
     return ev.TurnAbandoned(
         summary=reason,
         blocks=tuple(Block(task=task, reason=reason, next_step=advice) for task in blocked),

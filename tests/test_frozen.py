@@ -1,9 +1,10 @@
 """What an earlier version stored or promised. Add to tests/frozen; never change or remove what is there.
 
-`python tests/test_frozen.py` adds whatever is new to interface.txt.
+`make interface` adds to interface.txt whatever is new and is offered by the docs.
 """
 
 import inspect
+import re
 import shutil
 from importlib import import_module
 
@@ -107,14 +108,48 @@ def current():
     return {*python_api(), *commands(), *routes()}
 
 
+def in_code_font(*pages):
+    code = re.findall(r"(?s)```.*?```|`[^`]*`", "".join(page.read_text() for page in pages))
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
+def offered(lines):
+    """Every command, flag, route and type of event. Of Python, only what the docs name, with its arguments."""
+    api, manual = in_code_font(ROOT / "docs/bots.md"), in_code_font(*(ROOT / "docs").glob("*.md"))
+    for line in lines:
+        name = line.removeprefix("! ").split()[0]
+        if not name.startswith("relay.") or ".type = " in line:
+            yield line
+            continue
+        owner, *members = name.split(".")[2:]
+        if owner == "Settings":
+            is_named = all(f"RELAY_{each.upper()}" in manual for each in members)
+        elif owner in ("Report", "TaskReport"):
+            is_named = set(members) <= manual
+        else:
+            is_named = {owner, *members} - {"__init__"} <= api
+        yield from [line] * is_named
+
+
 def test_the_public_interface_only_grows():
     pinned, now = set((FROZEN / "interface.txt").read_text().splitlines()), current()
     assert sorted(line for line in pinned - now if line[0] != "!") == [], "this was promised"
     newly_required = [line for line in now - pinned if line[0] == "!"]
     assert [line for line in newly_required if any(line[2:].startswith(f"{old} ") for old in pinned)] == []
-    assert sorted(now - pinned) == [], "pin it: python tests/test_frozen.py"
+    assert sorted(offered(now - pinned)) == [], "pin it: make interface"
+
+
+def test_only_what_the_docs_offer_is_taken_in():
+    named = [
+        "relay.client.Client.submit options at 2",
+        "relay.settings.Settings.home",
+        "relay.events.Unheard.type = relay.unheard.v1",
+        "relay run --json (no value)",
+    ]
+    others = ["relay.client.Client.note_out", "relay.records.Recipe.python", "relay.settings.Settings.store_id"]
+    assert list(offered(named + others)) == named
 
 
 if __name__ == "__main__":
-    file = FROZEN / "interface.txt"
-    file.write_text("".join(f"{line}\n" for line in sorted(current() | set(file.read_text().splitlines()))))
+    pinned = set((file := FROZEN / "interface.txt").read_text().splitlines())
+    file.write_text("".join(f"{line}\n" for line in sorted({*offered(current()), *pinned})))
