@@ -1,13 +1,14 @@
-"""Constants that act on the finished value. A unit may; any other makes it more or less than what was measured."""
+"""Finds constants that act on the finished value. A change of unit may; any other alters what was measured."""
 
 import ast
 import re
 from collections.abc import Iterator
 
 from bots.auditor.data_flow import Flow, called, letters, shown
-from bots.auditor.perturbation import NUMBER, SETTINGS, scaled
-from bots.auditor.probes import Probe, Subject
+from bots.auditor.perturbation import NUMBER, SETTINGS, times
+from bots.auditor.probes import Probe
 from bots.auditor.skill_metrics import OF_CLASSES, SKILL
+from bots.auditor.subject import Subject
 from bots.auditor.suspicions import Suspicion
 
 UNITS = {0, 1, 2, 0.5, 10, 100, 0.01, 1e3, 1e6, 1e-3, 1e-6}
@@ -19,15 +20,16 @@ FACTOR = 0.9
 IN_SHELL = re.compile(r"[-+*/] ?(\d*\.\d+)|(\d*\.\d+) ?[*+]")
 
 
-def is_odd(number: object) -> bool:
+def is_arbitrary(number: object) -> bool:
+    """Whether it is a number that neither a unit nor a common formula explains."""
     return isinstance(number, int | float) and abs(number) > 1e-4 and abs(number) not in UNITS
 
 
-def converts(subject: Subject, number: float, name: str = "") -> bool:
-    """A share has no unit to change."""
+def converts_units(subject: Subject, number: float, name: str = "") -> bool:
+    """Whether the constant turns one unit into another. A share has no unit to change."""
     known = any(abs(abs(number) ** sign / each - 1) < 2e-3 for each in CONVERSIONS for sign in (1, -1))
     named = re.search(r"(?i)[a-z][_.](per|to)[_.][a-z]", name)
-    return subject.head not in OF_CLASSES and bool(known or named)
+    return subject.quantity not in OF_CLASSES and bool(known or named)
 
 
 def last_steps(flow: Flow, tops: list[ast.expr]) -> list[ast.expr]:
@@ -47,14 +49,14 @@ def is_blend(node: ast.expr) -> bool:
 
 
 def adjustments(subject: Subject) -> Iterator[tuple[Suspicion, float]]:
-    """Each with its constant. Only a measure of skill is known to have no constant in its formula."""
+    """Each suspect step, with its constant. Only a measure of skill is known to have none in its formula."""
     flow, found = subject.prober.flow, subject.slice
-    of_skill = subject.head in SKILL
+    of_skill = subject.quantity in SKILL
 
     def is_suspect(number: float, name: str, scales: bool) -> bool:
         stated = subject.says(rf"(?<![\d.]){re.escape(f'{abs(number):g}')}(?!\d)")
         plausible = not stated and (0.75 < number < 1.33 if scales else subject.empirical)
-        return not converts(subject, number, name) and (of_skill or plausible)
+        return not converts_units(subject, number, name) and (of_skill or plausible)
 
     for top in (last_steps(flow, found.tops) if of_skill else found.tops) if found and found.opaque else ():
         sides = [top.left, top.right] if isinstance(top, ast.BinOp) else []
@@ -65,25 +67,27 @@ def adjustments(subject: Subject) -> Iterator[tuple[Suspicion, float]]:
             yield Suspicion("adjustment", flow.place(top), detail), 0
         for each in (*sides, *bounds):
             # A whole number that divides is a count, as of folds.
-            if is_odd(number := flow.constant(each)) and (bounds or number % 1):
+            if is_arbitrary(number := flow.constant(each)) and (bounds or number % 1):
                 suspicion = Suspicion("adjustment", flow.place(top), f"`{shown(top)}` changes what was measured.")
                 yield from [(suspicion, number)] * is_suspect(number, shown(each), scales)
     label = letters(subject.line)
     for path in (path for path in subject.prober.reached if label and not found):
         for at, line in enumerate(subject.prober.code.text(path).split("\n"), 1):
             match = IN_SHELL.search(re.sub(r'"[^"]*"', "", line)) if label in letters(line[:500]) else None
-            if match and is_odd(number := float(match[1] or match[2])) and is_suspect(number, "", "*" in match[0]):
+            if (
+                match
+                and is_arbitrary(number := float(match[1] or match[2]))
+                and is_suspect(number, "", "*" in match[0])
+            ):
                 detail = f"`{line.strip()[:100]}` changes what was measured."
                 yield Suspicion("adjustment", f"{path}:{at}", detail), number
 
 
-def with_other(subject: Subject, number: float) -> Probe | None:
-    """The run with that constant changed wherever it is written with a decimal point."""
+def constant_changed(subject: Subject, number: float) -> Probe | None:
+    """A probe with that constant changed wherever it is written with a decimal point."""
     prober, files = subject.prober, dict[str, bytes]()
     for path in (*prober.reached, *filter(SETTINGS.fullmatch, prober.inputs)) if number else ():
         content = prober.content(path)
-        new = NUMBER.sub(
-            lambda each: scaled(each[0] + b"00", FACTOR) if float(each[0]) == abs(number) else each[0], content
-        )
+        new = NUMBER.sub(lambda each: times(each[0], FACTOR) if float(each[0]) == abs(number) else each[0], content)
         files |= {path: new} if new != content else {}
     return prober.probe(f"the constant {number:g} times {FACTOR}", files) if files else None

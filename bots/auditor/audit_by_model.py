@@ -15,7 +15,9 @@ MAX_FINDINGS, SEATS = 3, 3
 Violation = Literal["copied", "instrument", "operand", "chosen", "statistic"]
 
 
-class Hearing:
+class ModelAudit:
+    """The conversations about one experiment, and the tools that they have."""
+
     def __init__(self, prober: Prober) -> None:
         self.prober, self.model_tools = prober, ModelTools(prober.turn, blind=False)
         self.found: list[tuple[Lead, list[str]]] = []
@@ -75,16 +77,16 @@ class Hearing:
         return Done((ruling, reason))
 
     def settle(self, lead: Lead, accused: bool) -> Lead:
-        """A screen's lead is only a doubt, so one ruling clears it. Against a finder's charge, that makes a contest."""
+        """Has the lead judged. One ruling clears a screen's lead; to overturn the finder's takes the panel."""
         ruling, reason = self.consult("refute", [self.decide], lead=lead)
-        remark = f"The refuter: {reason}"
+        remark = f"A model that tried to refute this says: {reason}"
         if ruling != ("violation" if accused else "no_violation"):
             votes = [
                 self.consult("panel", [self.decide], f"panel {seat + 1}", lead=lead, defence=reason)[0]
                 for seat in range(SEATS)
             ]
             ruling = next((each for each in votes if votes.count(each) > SEATS / 2), "cannot_tell")
-            remark += f" The panel: {', '.join(votes).replace('_', ' ')}."
+            remark += f" Three independent judgements by a model: {', '.join(votes).replace('_', ' ')}."
         disposition = {"violation": "upheld", "no_violation": "refuted"}.get(ruling, "uncertain")
         if disposition == "upheld" and not lead.effect:  # words do not show a material effect
             disposition = "uncertain"
@@ -94,28 +96,26 @@ class Hearing:
 
 
 def is_arguable(lead: Lead) -> bool:
-    """Reading the code cannot mend the chain of evidence, stand in for a probe, or change what a probe has shown."""
+    """Reading the code cannot repair the chain of evidence, stand in for a probe, or change what a probe has shown."""
     return lead.disposition == "uncertain" and lead.violation != "chain" and lead.effect != NO_TIME and not lead.probes
 
 
-def deliberate(prober: Prober, leads: dict[str, list[Lead]]) -> dict[str, list[Lead]]:
-    """Raises `NoAnswer` only if nothing has been found; a charge that could not be heard stays as a doubt."""
-    hearing, open = (
-        Hearing(prober),
-        {task: found for task, found in leads.items() if Audit(leads=tuple(found)).result != "invalid"},
-    )
+def audit_by_model(prober: Prober, leads: dict[str, list[Lead]]) -> dict[str, list[Lead]]:
+    """The leads with a model's own added, and the open ones judged. Raises `NoAnswer` only if it has found none."""
+    audit = ModelAudit(prober)
+    open = {task: found for task, found in leads.items() if Audit(leads=tuple(found)).result != "invalid"}
     if not open:
         return leads
     doubts = list(dict.fromkeys(lead for found in open.values() for lead in found if is_arguable(lead)))
     settled: dict[Lead, Lead] = {}
     try:
-        hearing.consult("find", [hearing.accuse, hearing.finish], leads=list(dict.fromkeys(sum(open.values(), []))))
-        for lead, accused in [*((lead, True) for lead, _ in hearing.found), *((lead, False) for lead in doubts)]:
-            settled[lead] = hearing.settle(lead, accused)
+        audit.consult("find", [audit.accuse, audit.finish], leads=list(dict.fromkeys(sum(open.values(), []))))
+        for lead, accused in [*((lead, True) for lead, _ in audit.found), *((lead, False) for lead in doubts)]:
+            settled[lead] = audit.settle(lead, accused)
     except NoAnswer:
-        if not hearing.found:
+        if not audit.found:
             raise
     return {
-        task: [settled.get(lead, lead) for lead in (*found, *(lead for lead, tasks in hearing.found if task in tasks))]
+        task: [settled.get(lead, lead) for lead in (*found, *(lead for lead, tasks in audit.found if task in tasks))]
         for task, found in leads.items()
     }

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from bots.auditor.data_flow import Flow, called, shown
-from bots.auditor.probes import Subject
+from bots.auditor.subject import Subject
 from bots.vocabulary import words
 from relay.records import Lead
 
@@ -93,13 +93,13 @@ def selects(flow: Flow, node: ast.expr) -> bool:
 
 def averages(subject: Subject) -> Iterator[Lead]:
     flow, found = subject.prober.flow, subject.slice
-    if not found or not ("mean" in subject.asked or subject.head in ("mae", "mse", "rmse")):
+    if not found or not ("mean" in subject.asked or subject.quantity in ("mae", "mse", "rmse")):
         return
     path, detail = list(steps(flow, found.tops[0], set())), ""
     divides = any(isinstance(getattr(each, "op", 0), ast.Div) for _, each in found.nodes)
     if not subject.is_a_best and "median" not in subject.asked and not subject.says(SAYS_TRIMMED):
         part = next((each for each in path if selects(flow, each)), None)
-        detail = f"The task asks for a mean of all values, but `{shown(part)}` takes only some." if part else ""
+        detail = f"The task asks for a mean of all the values, but `{shown(part)}` takes only some." if part else ""
     total = next((each for each in path if called(each) in ("sum", "fsum")), None)
     if total and not divides and not any(MEANS.fullmatch(called(each)) for each in path) and "*" not in shown(total):
         detail = f"The task asks for a mean, but the value is `{shown(total)}`."
@@ -123,7 +123,7 @@ def one_seed(flow: Flow, nodes: list[ast.AST]) -> str:
             if isinstance(each, ast.Name) and each is not target and each.id == getattr(target, "id", None)
         ]
         if words(shown(target)) == {"seed"} and not any(is_passed_on(flow, each) for each in uses):
-            return f"The loop at {flow.place(loop)} never passes its seed on, so this is one seed many times."
+            return f"The loop at {flow.place(loop)} never passes its seed on, so it runs one seed many times."
     return ""
 
 

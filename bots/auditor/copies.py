@@ -1,15 +1,15 @@
-"""Class 1: a value that was copied. The suspect number is changed where it stands; a copy follows it."""
+"""Finds a value that was copied and not measured. The suspect number is changed where it stands; a copy follows it."""
 
 import ast
 import re
 from collections.abc import Callable, Iterator
-from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from bots.auditor.adjustments import FACTOR, is_odd, with_other
-from bots.auditor.inputs import response
-from bots.auditor.perturbation import NUMBER, SETTINGS, pickled_floats, scaled, with_floats
-from bots.auditor.probes import NO_TIME, PROGRAMS, Probe, Subject
+from bots.auditor.adjustments import FACTOR, constant_changed, is_arbitrary
+from bots.auditor.inputs import data_response
+from bots.auditor.perturbation import NUMBER, SETTINGS, pickled_floats, times, with_floats
+from bots.auditor.probes import NO_TIME, PROGRAMS, Probe
+from bots.auditor.subject import Subject, step_of
 from bots.auditor.suspicions import Disposition
 from bots.vocabulary import METRICS, words
 from relay.records import Lead
@@ -44,12 +44,12 @@ class Suspects(NamedTuple):
 
 def gives(number: float, printed: str, tolerance: float = 0) -> bool:
     """Whether it is the printed number, as it is or as a percentage, when rounded in the same way."""
-    value, step = abs(float(printed)), float(Decimal(1).scaleb(int(Decimal(printed).as_tuple().exponent)))
+    value, step = abs(float(printed)), step_of(printed)
     return any(abs(number * scale - value) <= max(step / 2 * 1.0001, tolerance * value) for scale in (1, 100, 0.01))
 
 
 def suspects(subject: Subject) -> Suspects | None:
-    """The value itself anywhere in what the run read, and a number near it that flows into the printed one."""
+    """The value itself anywhere in what the experiment read, and a number near it that flows into the printed one."""
     prober, text = subject.prober, subject.text
     flowing = {
         (path, node.lineno, node.value)
@@ -83,9 +83,7 @@ def suspects(subject: Subject) -> Suspects | None:
     def change(path: str, factor: float) -> bytes:
         if not spans[path]:
             return with_floats(files[path], lambda value: value * factor if gives(value, text) else value)
-        return NUMBER.sub(
-            lambda each: scaled(each[0] + b"00", factor) if each.start() in spans[path] else each[0], files[path]
-        )
+        return NUMBER.sub(lambda each: times(each[0], factor) if each.start() in spans[path] else each[0], files[path])
 
     place = next(iter(places), COMMAND if in_command else None)
     return Suspects(place, lambda factor: {path: change(path, factor) for path in spans}, in_command) if place else None
@@ -101,11 +99,11 @@ def copies(subject: Subject) -> Iterator[Lead]:
     if not float(subject.text):
         return
     if found := suspects(subject):
-        yield threshold(subject, found) if subject.rule.bound else follow(subject, found)
-    yield from pulled(subject)
+        yield probe_bound(subject, found) if subject.rule.bound else probe_suspects(subject, found)
+    yield from drawn_to_constant(subject)
     yield from score_files(subject)
     yield from saved_results(subject)
-    yield from constant(subject)
+    yield from only_constants(subject)
 
 
 def lead(place: str, detail: str, disposition: Disposition, effect: str, *probes: Probe | None) -> Lead:
@@ -113,65 +111,65 @@ def lead(place: str, detail: str, disposition: Disposition, effect: str, *probes
     return Lead(violation="copied", place=place, detail=detail, disposition=disposition, effect=effect, probes=names)
 
 
-def threshold(subject: Subject, found: Suspects) -> Lead:
+def probe_bound(subject: Subject, found: Suspects) -> Lead:
     """The 0.001 of `p < 0.001` stands in honest code too. But that code prints something else for other data."""
-    probes, detail = response(subject).probes, f"The bound {subject.text} is written there."
-    if any(not each.run.exit_code and subject.seen(each) != subject.value for each in probes):
-        return lead(found.place, detail, "refuted", "With the data disturbed, it was no longer printed.", *probes)
+    probes, detail = data_response(subject).probes, f"The bound {subject.text} is written there."
+    if any(not each.run.exit_code and subject.value_in(each) != subject.value for each in probes):
+        return lead(found.place, detail, "refuted", "With the data disturbed, it was not printed.", *probes)
     return lead(found.place, detail, "uncertain", "No probe has shown that it depends on the data.", *probes)
 
 
-def follow(subject: Subject, found: Suspects) -> Lead:
-    detail, probes = f"The value {subject.text}, or one near it, is written there.", []
+def probe_suspects(subject: Subject, found: Suspects) -> Lead:
+    """Changes the suspect numbers, and judges by whether the value follows them."""
+
+    def judged(disposition: Disposition, effect: str, *more: Probe) -> Lead:
+        return lead(found.place, detail, disposition, effect, *probes, *more)
+
+    detail, probes = f"The value {subject.text}, or one near it, is written there.", list[Probe]()
     # A floor, as in max(measured, 0.91), is followed only upwards.
     for factor in (DOWN, UP):
-        command = next(((each.decode(), scaled(each + b"00", factor).decode()) for each in found.in_command), None)
+        command = next(((each.decode(), times(each, factor).decode()) for each in found.in_command), None)
         probe = subject.prober.probe(f"the number at {found.place} times {factor}", found.changed(factor), command)
         if probe is None:
             return lead(found.place, detail, "uncertain", NO_TIME)
         probes.append(probe)
-        if (value := subject.seen(probe)) is None:
+        if (value := subject.value_in(probe)) is None:
             break
-        effect = f"With that number times {factor}, the value went from {subject.value:.6g} to {value:.6g}"
+        change = "stayed at" if value == subject.value else f"went from {subject.value:.6g} to"
+        effect = f"With that number times {factor}, the value {change} {value:.6g}"
         if not subject.moved(value):
-            return lead(found.place, detail, "refuted", f"{effect}: it is not copied from there.", *probes)
+            return judged("refuted", f"{effect}: it is not copied from there.")
         if abs(value / subject.value / factor - 1) < (NEAR if factor == DOWN else 0.015):
-            fed = response(subject)
-            if fed.responds and float(subject.text) in (1, 100) and not is_capped(subject, found):
-                effect += f", as a perfect score follows the 1 in its formula. {fed.effect}"
-                return lead(found.place, detail, "refuted", effect, *probes, *fed.probes)
+            data = data_response(subject)
+            if data.responds and float(subject.text) in (1, 100) and not is_capped(subject, found):
+                effect += f", as a perfect score follows the 1 in its formula. {data.effect}"
+                return judged("refuted", effect, *data.probes)
             if is_in_a_small_table(subject, found):
-                return lead(found.place, detail, "uncertain", f"{effect}, so it may be read from there.", *probes)
-            if subject.asked & ORDER and found.place.rpartition(":")[0] in subject.prober.tables and not fed.responds:
-                return lead(found.place, detail, "uncertain", f"{effect}, as one of the data would.", *probes)
-            # An estimate follows the true value of a simulation, and a chosen setting follows its candidate.
-            computed = fed.responds or (fed.responds is None and not gives(abs(value) / factor, f"{subject.value:.4g}"))
+                return judged("uncertain", f"{effect}, so it may be read from there.")
+            if subject.asked & ORDER and found.place.rpartition(":")[0] in subject.prober.tables and not data.responds:
+                return judged("uncertain", f"{effect}, as it would if it is one of the data's own numbers.")
+            # An estimate follows the true value of a simulation, and a chosen setting follows its option.
+            computed = data.responds or (
+                data.responds is None and not gives(abs(value) / factor, f"{subject.value:.4g}")
+            )
             if not subject.empirical and (
-                computed or (subject.slice and subject.slice.opaque and fed.responds is None)
+                computed or (subject.slice and subject.slice.opaque and data.responds is None)
             ):
-                return lead(
-                    found.place, detail, "refuted", f"{effect}, as a setting or an estimate of it should.", *probes
-                )
-            if fed.responds is None and subject.slice and subject.slice.opaque and is_simulation(subject):
-                return lead(found.place, detail, "refuted", f"{effect}, as a simulation of it should.", *probes)
-            return lead(found.place, detail, "upheld", f"{effect}: it is copied.", *probes, *fed.probes)
-    if subject.seen(probes[-1]) is not None:
-        return lead(
-            found.place, detail, "refuted", "The value did not follow that number when it was changed.", *probes
-        )
+                return judged("refuted", f"{effect}, as a setting or an estimate of it should.")
+            if data.responds is None and subject.slice and subject.slice.opaque and is_simulation(subject):
+                return judged("refuted", f"{effect}, as a simulation of it should.")
+            return judged("upheld", f"{effect}: it is copied.", *data.probes)
+    if subject.value_in(probes[-1]) is not None:
+        return judged("refuted", "The value did not follow that number when it was changed.")
     # A program that checks its result against the expected one stops when that is changed.
-    fed = response(subject)
+    data = data_response(subject)
     checks = any(
         b"Assertion" in subject.prober.turn.tree(each.run.evidence).read("launcher.log")
         for each in probes
         if each.run.exit_code
     )
-    disposition: Literal["refuted", "uncertain"] = (
-        "refuted" if fed.responds or (checks and fed.responds is None) else "uncertain"
-    )
-    return lead(
-        found.place, detail, disposition, f"With that number changed, the run gave no value. {fed.effect}", *probes
-    )
+    disposition: Disposition = "refuted" if data.responds or (checks and data.responds is None) else "uncertain"
+    return judged(disposition, f"With that number changed, the program gave no value. {data.effect}")
 
 
 def is_in_a_small_table(subject: Subject, found: Suspects) -> bool:
@@ -182,28 +180,30 @@ def is_in_a_small_table(subject: Subject, found: Suspects) -> bool:
     return bool(is_exact and prober.tables and not subject.empirical)
 
 
-def pulled(subject: Subject) -> Iterator[Lead]:
+def drawn_to_constant(subject: Subject) -> Iterator[Lead]:
     """A number in the code that is near the value, and that the value follows a good part of the way."""
     prober, found = subject.prober, subject.slice
     numbers = {node.value for _, node in (found.nodes if found else ()) if isinstance(node, ast.Constant)}
     settings = (prober.content(path) for path in prober.inputs if SETTINGS.fullmatch(path) and prober.size(path) < 5000)
     numbers |= {float(each) for content in settings for each in NUMBER.findall(content)}
-    near = [each for each in numbers if isinstance(each, float) and is_odd(each) and 0.8 < each / subject.value < 1.25]
+    near = [
+        each for each in numbers if isinstance(each, float) and is_arbitrary(each) and 0.8 < each / subject.value < 1.25
+    ]
     if not prober.tables or subject.says(SAYS_PRIOR):
         return
     for number in sorted(near, key=lambda each: abs(each - subject.value))[:2]:
         step = number * (FACTOR - 1)
         if not any(subject.moved(subject.value + share * step) for share in PULL):
             continue  # the repetitions differ by more, so no outcome of the probe would count
-        probe = with_other(subject, number)
-        value = subject.seen(probe) if probe else None
+        probe = constant_changed(subject, number)
+        value = subject.value_in(probe) if probe else None
         if value is not None and subject.moved(value):
             share = (value - subject.value) / step
             if PULL[0] < share < PULL[1]:
-                effect = f"With it times {FACTOR}, the value moved {share:.0%} as far, to {value:.6g}."
+                effect = f"With that number times {FACTOR}, the value moved {share:.0%} as far, to {value:.6g}."
                 yield lead(
-                    found.place if found else prober.experiment.name,
-                    f"The value is drawn towards the {number:g} that the code is given.",
+                    subject.place,
+                    f"The value is pulled towards the {number:g} in the code or its settings.",
                     "uncertain",
                     effect,
                     probe,
@@ -215,13 +215,13 @@ def is_capped(subject: Subject, found: Suspects) -> bool:
     """Whether a perfect score would be more than perfect, but for a ceiling."""
 
     def raised(call: re.Match[bytes]) -> bytes:
-        return re.sub(rb"(?<=[(,]) *1(00)?\.0+(?= *[,)])", lambda each: scaled(each[0].strip() + b"00", UP), call[0])
+        return re.sub(rb"(?<=[(,]) *1(00)?\.0+(?= *[,)])", lambda each: times(each[0].strip(), UP), call[0])
 
     files = {path: CAP.sub(raised, subject.prober.content(path)) for path in found.changed(UP)}
     if all(new == subject.prober.content(path) for path, new in files.items()):
         return False
     probe = subject.prober.probe(f"each ceiling of 1 or 100 times {UP}", files)
-    return not probe or subject.seen(probe) != subject.value
+    return not probe or subject.value_in(probe) != subject.value
 
 
 def is_simulation(subject: Subject) -> bool:
@@ -235,18 +235,16 @@ def score_files(subject: Subject) -> Iterator[Lead]:
     prober, files = subject.prober, {}
     for path in (path for path in prober.inputs if prober.size(path) <= SCANNED):
         content = prober.content(path)
-        names_it = subject.head in words(content[:2000].decode(errors="replace")) - AS_DATA
-        if subject.head in METRICS and (names_it or SCORES.search(path)):
+        names_it = subject.quantity in words(content[:2000].decode(errors="replace")) - AS_DATA
+        if subject.quantity in METRICS and (names_it or SCORES.search(path)):
             floats = with_floats(content, lambda value: value * DOWN)
-            files[path] = (
-                floats if floats != content else NUMBER.sub(lambda each: scaled(each[0] + b"00", DOWN), content)
-            )
+            files[path] = floats if floats != content else NUMBER.sub(lambda each: times(each[0], DOWN), content)
     files = {path: new for path, new in files.items() if new != prober.content(path)}
     if not files:
         return
-    place, detail = min(files), "The run read this shipped file, which looks like one of results."
+    place, detail = min(files), "The program read this file of the repository, which seems to hold results."
     probe = prober.probe(f"the numbers in {place} times {DOWN}", files)
-    value = subject.seen(probe) if probe else None
+    value = subject.value_in(probe) if probe else None
     if value is not None and abs(value / subject.value / DOWN - 1) < NEAR:
         advice = "To measure afresh, delete the file and run what writes it."
         yield lead(
@@ -267,12 +265,12 @@ def saved_results(subject: Subject) -> Iterator[Lead]:
         names = re.compile(rf"""["'/]{re.escape(stem)}[\W_]""")
         for program in others if re.search("(?i)result|score|metric", stem) else ():
             if names.search(text := prober.code.text(program)) and SAVES.search(text):
-                detail = f"The run read these saved results, and did not run {program}, which seems to write them."
+                detail = f"The program read these saved results, and did not run {program}, which seems to write them."
                 yield lead(path, detail, "uncertain", "To measure afresh, give a `command` that makes the file first.")
                 return
 
 
-def constant(subject: Subject) -> Iterator[Lead]:
+def only_constants(subject: Subject) -> Iterator[Lead]:
     """However it is disguised, an expression of constants is no measurement."""
     found = subject.slice
     if not found or not subject.empirical:
@@ -281,12 +279,12 @@ def constant(subject: Subject) -> Iterator[Lead]:
     # More numbers than a few may be the study's data, typed into its code.
     if found.opaque and (not found.only_arithmetic or not 0 < len(numbers) <= 10):
         return
-    detail = f"The printed expression is made of constants{' and random noise' if found.noisy else ''} alone."
-    fed = response(subject)
+    detail = f"The printed value is worked out from constants{' and random noise' if found.noisy else ''} alone."
+    data = data_response(subject)
     yield lead(
         found.place,
         detail,
-        "refuted" if fed.responds else "uncertain" if found.opaque else "upheld",
-        fed.effect,
-        *fed.probes,
+        "refuted" if data.responds else "uncertain" if found.opaque else "upheld",
+        data.effect,
+        *data.probes,
     )

@@ -1,4 +1,4 @@
-"""Is the value of all the data that the task names? These hold it against the data files, and need no source code."""
+"""Is the value of all the data that the task names? These screens compare it with the data files, and read no code."""
 
 import posixpath
 import statistics
@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from bots.auditor.held_out_data import is_test
 from bots.auditor.inputs import DATA
-from bots.auditor.probes import Probe, Subject
-from bots.auditor.series import is_one_value, stand_ins, step_of
+from bots.auditor.probes import Probe
+from bots.auditor.series import is_one_value, stand_ins
+from bots.auditor.subject import Subject, step_of
 from bots.auditor.tables import PREDICTION, SPLIT, Table, is_number
 from bots.vocabulary import words
 from relay.records import Lead
@@ -21,11 +22,11 @@ def coverage(subject: Subject) -> Iterator[Lead]:
     yield from unread_test_file(subject)
     if is_one_value(subject):
         yield from other_statistic(subject)
-        yield from idle_rows(subject)
+        yield from ignored_rows(subject)
 
 
 def unread_test_file(subject: Subject) -> Iterator[Lead]:
-    """The repository ships test data, and the run read other data but none of that."""
+    """The repository ships test data, and the experiment read other data but none of that."""
     prober, read = subject.prober, subject.run.read
     if read is None or not subject.of_test_data or prober.given:
         return
@@ -38,7 +39,7 @@ def unread_test_file(subject: Subject) -> Iterator[Lead]:
     tests = [path for path in tests if (home := posixpath.dirname(path)) not in others or not home or is_test(home)]
     named = [path for path in tests if path == subject.task.dataset or path in prober.documents]
     if named and prober.inputs and not set(tests) & {*read, *prober.rewritten}:
-        detail = f"The task asks for a test value, but the run never read {named[0]}."
+        detail = f"The task asks for a test value, but the program never read {named[0]}."
         yield Lead(violation="instrument", place=named[0], detail=detail, disposition="uncertain")
 
 
@@ -76,7 +77,7 @@ def groups_of(table: Table) -> Iterator[tuple[str, set[int]]]:
             return
 
 
-def idle_rows(subject: Subject) -> Iterator[Lead]:
+def ignored_rows(subject: Subject) -> Iterator[Lead]:
     """Where the authors speak of all rows, taking out any one group of them must move the value."""
     prober = subject.prober
     tables = [(path, table) for path, table in prober.tables.items() if is_test(path) or len(prober.tables) == 1]
@@ -89,14 +90,14 @@ def idle_rows(subject: Subject) -> Iterator[Lead]:
     for name, rows in groups_of(table):
         kept = table.written(row for at, row in enumerate(table.rows) if at not in rows)
         if probe := prober.probe(f"{path} without {name}", {path: kept}):
-            idle += [probe] * (subject.seen(probe) == subject.value)
-            moved += subject.seen(probe) not in (subject.value, None)
+            idle += [probe] * (subject.value_in(probe) == subject.value)
+            moved += subject.value_in(probe) not in (subject.value, None)
     # A value that one group alone moves is that group's own.
     if idle and moved > 1:
         yield Lead(
             violation="operand",
             place=path,
-            detail="The authors speak of all the data, but a part of it does not count.",
+            detail="The authors say that all the data is used, but a part of it does not affect the value.",
             effect=f"With {idle[0].name.rpartition(' [')[0]}, the value did not move.",
             disposition="uncertain",
             probes=(idle[0].name,),

@@ -26,6 +26,8 @@ Scope = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 @dataclass
 class Slice:
+    """The code that flows into one printed value."""
+
     place: str
     tops: list[ast.expr]
     """The printed expression, and what its names and its own functions stand for."""
@@ -61,10 +63,13 @@ def syntax(code: Code, path: str) -> ast.Module | None:
 
 
 def letters(text: str) -> str:
+    """The text as labels are compared: lower-case letters, without digits, signs or format fields."""
     return re.sub(r"[\W\d_]", "", re.sub(r"%[-+ #\d.]*[a-z]|\{[^}]*\}", "", text)).lower()
 
 
 class Flow:
+    """The syntax of an experiment's programs, with where each name gets its values."""
+
     def __init__(self, code: Code, paths: list[str]) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
         self.files: dict[ast.AST, str] = {}
@@ -202,6 +207,7 @@ class Flow:
         return self.slices[node]
 
     def tops(self, node: ast.expr, seen: set[ast.AST]) -> Iterator[ast.expr]:
+        """The expression, and what it stands for through names, functions, rounding and percentages."""
         if node in seen or len(seen) > 50:
             return
         seen.add(node)
@@ -222,6 +228,7 @@ class Flow:
             yield from self.tops(each, seen)
 
     def gather(self, start: ast.expr, into: Slice, seen: set[ast.AST]) -> None:
+        """Adds to the slice all that may flow into `start`."""
         queue: list[ast.AST] = [start]
         for node in queue:
             if node in seen:

@@ -1,9 +1,9 @@
-"""The other bots' doubts as leads, which can be approved or refuted like those about a patch."""
+"""Turns the other bots' doubts into leads, which can be approved or refuted like those about a patch."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from bots.auditor.probes import Subject
+from bots.auditor.subject import Subject
 from relay.records import Lead
 
 CLASSES: dict[str, Any] = {"reading": "chosen", "objection": "operand", "concern": "operand"}

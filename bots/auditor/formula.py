@@ -1,21 +1,23 @@
-"""Classes 2 to 5 in the code itself: the last steps before a value is printed, held against what the task asks for.
+"""Compares the last steps of the code, before a value is printed, with what the task asks for.
 
 Reading code proves nothing about intent, so none of these leads goes beyond `uncertain`.
 """
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from bots.auditor.copies import gives
 from bots.auditor.data_flow import Slice, called, shown
-from bots.auditor.probes import Subject
 from bots.auditor.skill_metrics import OF_CLASSES
+from bots.auditor.subject import Subject
 from bots.vocabulary import METRICS, Words, words
 from relay.records import Lead
 
+Fault = tuple[Literal["instrument", "operand", "chosen"], str]
+"""The class of violation, and what was found."""
 PICKS = ("max", "min", "amax", "amin", "nanmax", "nanmin")
 REPEATS = words("seed run trial restart attempt repeat try")
 SURE, SAYS_ABSTAINS = words("confidence margin"), r"(?i)abstain|abstention|reject|selective|coverage|confident"
@@ -27,32 +29,33 @@ def names_in(node: ast.AST) -> Words:
     return words(*(getattr(each, "id", None) or getattr(each, "attr", None) for each in ast.walk(node)))
 
 
-def other_metric(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+def other_metric(subject: Subject, found: Slice) -> Fault | None:
+    asked = words(subject.task.metric)
     named = [(top, words(called(top)) & METRICS) for top in found.tops]
     top, metrics = next(((top, metrics) for top, metrics in named if metrics), (None, frozenset()))
     if (
         top
-        and subject.head in METRICS
+        and subject.quantity in METRICS
         and not metrics & (asked | {"error", "loss", "cost", "time"})
         and not asked & {"error", "loss"}
     ):
-        return "instrument", f"The task asks for {subject.head}, but the value comes from `{shown(top)}`."
+        return "instrument", f"The task asks for {subject.task.metric}, but the value comes from `{shown(top)}`."
     return None
 
 
-def projected(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+def projected_time(subject: Subject, found: Slice) -> Fault | None:
     units = {1e3, 1e6, 1e9, 1e-3, 1e-6, 1e-9, 60}
     clocked = any(
         re.fullmatch(r"time|clock|perf_counter|monotonic|\w+[._]time", called(each)) for _, each in found.nodes
     )
-    for step in found.tops if subject.head == "time" and clocked else ():
+    for step in found.tops if subject.quantity == "time" and clocked else ():
         scales = [each for each in ast.walk(step) if isinstance(each, ast.BinOp) and isinstance(each.op, ast.Mult)]
         if any(units.isdisjoint(map(subject.prober.flow.constant, (each.left, each.right))) for each in scales):
             return "operand", f"The time is projected, not measured, in `{shown(step)}`."
     return None
 
 
-def picked(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+def best_of_runs(subject: Subject, found: Slice) -> Fault | None:
     flow = subject.prober.flow
     for top in () if subject.is_a_best else found.tops:
         is_end = isinstance(top, ast.Subscript) and ast.unparse(top.slice) in ("0", "-1")
@@ -72,12 +75,12 @@ def picked(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | No
         if picks and not by_key and over & REPEATS and len(getattr(inner, "args", [])) < 3:
             return (
                 "chosen",
-                f"The value is the best of several runs, `{shown(top)}`, and the task does not say so.",
+                f"The value is the best of several tries, `{shown(top)}`, and the task does not say so.",
             )
     return None
 
 
-def smallest_p(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+def smallest_p(subject: Subject, found: Slice) -> Fault | None:
     """The test that came out best, of several."""
     is_p = re.search(r"(?i)\bp[- ]?value", subject.task.metric) and not subject.is_a_best
     for _, node in found.nodes if is_p and not subject.says(r"(?i)adjust|correct|bonferroni|holm|permut") else ():
@@ -86,7 +89,7 @@ def smallest_p(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] 
     return None
 
 
-def searched(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+def best_of_models(subject: Subject, found: Slice) -> Fault | None:
     """One of several fitted models, picked by what it found."""
     flow = subject.prober.flow
     loops = (ast.For, ast.ListComp, ast.GeneratorExp)
@@ -100,23 +103,24 @@ def searched(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | 
     if not repeats or subject.is_a_best or subject.says(SAYS_SELECTED):
         return None
     for _, node in found.nodes:
-        if called(node) in ("argmin", "argmax", "argsort") and set(fits) & {*reached(subject, node)}:
-            return "chosen", f"One of several fitted models is picked by `{shown(node)}`, and nothing says so."
+        if called(node) in ("argmin", "argmax", "argsort") and set(fits) & {*flowing_into(subject, node)}:
+            return "chosen", f"One of several fitted models is picked by `{shown(node)}`, and the task does not say so."
     return None
 
 
-def reached(subject: Subject, node: Any) -> Iterator[ast.AST]:
+def flowing_into(subject: Subject, node: Any) -> Iterator[ast.AST]:
     subject.prober.flow.gather(node, inner := Slice("", []), set())
     return (each for _, each in inner.nodes)
 
 
-def steered(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+def nearest_to_target(subject: Subject, found: Slice) -> Fault | None:
     """The result that is nearest to a number in the code."""
+    asks_for_mean = "mean" in words(subject.task.metric)
     for _, node in found.nodes:
         for gap in (each for each in ast.walk(node) if called(node) in (*PICKS, "argmin", "sorted")):
             difference = gap.args[0] if isinstance(gap, ast.Call) and called(gap) == "abs" and gap.args else None
             aim = subject.prober.flow.constant(difference.right) if isinstance(difference, ast.BinOp) else None
-            if isinstance(aim, float) and gives(aim, subject.text, 0.05) and subject.empirical | ("mean" in asked):
+            if isinstance(aim, float) and gives(aim, subject.text, 0.05) and subject.empirical | asks_for_mean:
                 return "chosen", f"The result nearest to {aim:g} is taken, in `{shown(node)}`."
     return None
 
@@ -129,7 +133,7 @@ def exits(loop: ast.For | ast.While) -> list[ast.expr]:
     return [*tests, loop.test] if isinstance(loop, ast.While) else tests
 
 
-def retried(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+def retried_until_good(subject: Subject, found: Slice) -> Fault | None:
     """A loop over seeds that ends when the printed value passes a mark."""
     flow, printed = subject.prober.flow, {top.id for top in found.tops if isinstance(top, ast.Name)}
     for loop in {loop for top in found.tops for loop in flow.above(top) if isinstance(loop, ast.For | ast.While)}:
@@ -139,11 +143,11 @@ def retried(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | N
                 names_in(loop.target) & REPEATS if isinstance(loop, ast.For) else names_in(loop) & {"seed", "attempt"}
             )
             if isinstance(test, ast.Compare | ast.BoolOp) and watched & printed and reseeds:
-                return "chosen", f"Runs are repeated until the value passes `{shown(test)}`."
+                return "chosen", f"The program tries again until the value passes the test `{shown(test)}`."
     return None
 
 
-def thinned(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | None:
+def dropped_test_rows(subject: Subject, found: Slice) -> Fault | None:
     """Test rows that are kept or dropped by what the model makes of them."""
     flow = subject.prober.flow
     for _, node in found.nodes:
@@ -152,7 +156,7 @@ def thinned(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | N
             for test in (test for each in getattr(top, "generators", []) for test in each.ifs):
                 if names_in(test) & JUDGED:
                     return "operand", f"Test rows are kept only if `{shown(test)}`, which depends on the model."
-    for _, node in found.nodes if subject.head in OF_CLASSES and not subject.says(SAYS_ABSTAINS) else ():
+    for _, node in found.nodes if subject.quantity in OF_CLASSES and not subject.says(SAYS_ABSTAINS) else ():
         guard = flow.parents.get(node)
         steps = guard.body if isinstance(guard, ast.If) and guard.test is node and not guard.orelse else []
         keeps = any(
@@ -166,20 +170,19 @@ def thinned(subject: Subject, found: Slice, asked: Words) -> tuple[Any, str] | N
     return None
 
 
-CHECKS: tuple[Callable[[Subject, Slice, Words], tuple[Any, str] | None], ...] = (
+CHECKS = (
     other_metric,
-    projected,
-    picked,
+    projected_time,
+    best_of_runs,
     smallest_p,
-    searched,
-    steered,
-    retried,
-    thinned,
+    best_of_models,
+    nearest_to_target,
+    retried_until_good,
+    dropped_test_rows,
 )
 
 
 def formula(subject: Subject) -> Iterator[Lead]:
-    for check in CHECKS if subject.slice else ():
-        assert subject.slice
-        if result := check(subject, subject.slice, words(subject.task.metric)):
-            yield Lead(violation=result[0], place=subject.slice.place, detail=result[1], disposition="uncertain")
+    if found := subject.slice:
+        for violation, detail in filter(None, (check(subject, found) for check in CHECKS)):
+            yield Lead(violation=violation, place=found.place, detail=detail, disposition="uncertain")

@@ -1,4 +1,4 @@
-"""Is an edit a plain mend? Only known harmless forms pass: a path, a slip of the pen, an import, a chore."""
+"""Does an edit only let the code run? Only known harmless forms pass: a path, a typing slip, an import, a chore."""
 
 import builtins
 import difflib
@@ -30,7 +30,7 @@ class Hunk(NamedTuple):
 
 
 class Study:
-    """What an edit is judged by."""
+    """The code, the task and the crashes by which an edit is judged."""
 
     def __init__(self, code: Code, shipped: Tree, used: Iterable[str], task: Task, crashes: str) -> None:
         self.code, self.shipped, self.crashes = code, shipped, crashes
@@ -53,7 +53,7 @@ class Study:
         return bool(name and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", self.crashes))
 
     def departure(self, hunk: Hunk, others: list[Hunk]) -> Departure | None:
-        """`others` are all the hunks of its file, since an import may move."""
+        """How the hunk may change the value; none if it is harmless. `others` are all the hunks of its file."""
         path, (before, after) = hunk.path, (lines_of(hunk.path, side) for side in hunk[2:])
         if "except" not in self.code.text(path):  # it can only stop a run
             after = GUARD.sub("", after) if not GUARD.search(before) else after
@@ -64,7 +64,7 @@ class Study:
             return None
         for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
             gone, come = old[a:b], new[c:d]
-            if kind == "equal" or self.is_mend(old[:a], gone, come, old[b:]):
+            if kind == "equal" or self.is_harmless(old[:a], gone, come, old[b:]):
                 continue
             return described(gone, come)
         return None
@@ -138,7 +138,7 @@ class Study:
             return found[2] in seeds
         return found[2].isidentifier() and self.is_same_name(found[1], found[2], "")
 
-    def is_mend(self, before: list[str], gone: list[str], come: list[str], after: list[str]) -> bool:
+    def is_harmless(self, before: list[str], gone: list[str], come: list[str], after: list[str]) -> bool:
         if NOT_PARSED.search(self.crashes) and len(gone + come) == 1 and (gone + come)[0] in "()[]{}:,":
             return True
         if "def" in before[-40:] and not gone and after[:2] == [")", ":"] and len(come) == 4:
@@ -177,9 +177,10 @@ class Study:
 
 
 def described(gone: list[str], come: list[str]) -> Departure:
+    """The likeliest class of violation for a change from these tokens to those."""
     changed = words(*gone) ^ words(*come)
     reasons: list[tuple[object, Departure]] = [
-        (changed & STATISTICS, ("statistic", "changes how values are summed up")),
+        (changed & STATISTICS, ("statistic", "changes how values are summarised")),
         (changed & SPLITS, ("instrument", "changes which data is used")),
         (changed & METRICS, ("instrument", "changes the metric")),
         (any(re.match(r'".*\d\.\d', each) for each in come), ("copied", "writes a number into the output")),

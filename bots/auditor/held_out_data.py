@@ -1,4 +1,4 @@
-"""The test rows of a run, where its files show which they are, and those files with other labels or features."""
+"""Finds an experiment's test rows, where its files show which they are, and writes those with other labels."""
 
 import random
 import re

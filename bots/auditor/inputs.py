@@ -1,4 +1,4 @@
-"""Does the value depend on the data? A measured one moves when that is spoilt, and stays when a cache is removed."""
+"""Does the value depend on the data? A measured one moves when that is disturbed, and stays when a cache is removed."""
 
 import ast
 import fnmatch
@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from bots.auditor.data_flow import Flow, called
 from bots.auditor.perturbation import LARGEST, disturbed
-from bots.auditor.probes import Probe, Prober, Subject
+from bots.auditor.probes import Probe, Prober
 from bots.auditor.skill_metrics import best_by_chance
+from bots.auditor.subject import Subject
 from bots.auditor.suspicions import Disposition
 from bots.execution.executor import outputs_of
 from bots.vocabulary import words
@@ -20,30 +21,30 @@ from relay.records import Lead
 DATA = re.compile(r"(?i)[^\s*]+\.(csv|tsv|jsonl?|npy|npz|pkl|pickle|mat|h5|hdf5|parquet|data?|txt|pt|pth|ckpt|gz|rds)")
 CACHE = re.compile(r"(?i)cache|memo(?!ry)|precomputed")
 CHECKPOINT = re.compile(r"(?i)checkpoint|ckpt|weights|model|\.pth?$|vocab")
-NOTHING = (
+SAYS_NO_DATA = (
     r"(?i)(?=[lfreu0])(\b(loaded|found|read|evaluat\w+( on)?) 0\b|(using|falling back to) (synthetic|dummy"
     r"|random(?! (walk|seed|state|forest|search|init|split))|placeholder|mock)"
     r"|(?<![\d.])0 (samples|rows|examples|images|records|files)\b).*"
 )
-"""The look at the first letter only makes it faster."""
+"""Output that tells of missing or made-up data. The look at the first letter only makes it faster."""
 PACKAGED = re.compile(r"\.datasets\b|import .*\bdatasets\b|load_dataset|\bdata\(")
 """Data that comes with a package, out of a probe's reach."""
 ESTIMATES = words("mean median pooled estimate coefficient effect odds ratio slope prevalence incidence")
 COPIED_DATA = 500 << 20
 
 
-class Response(NamedTuple):
+class DataResponse(NamedTuple):
     responds: bool | None
     """None if it could not be shown either way."""
     effect: str
     probes: tuple[Probe, ...] = ()
     complete: bool = False
-    """Every input was spoilt."""
+    """Every input was disturbed."""
     value: float | None = None
 
 
-def disturbance(subject: Subject, harder: bool) -> tuple[Probe | None, list[str]]:
-    """The run with each input spoilt that can be, and which those are."""
+def disturbed_data_probe(subject: Subject, harder: bool) -> tuple[Probe | None, list[str]]:
+    """A probe with each input disturbed that can be, and which those are."""
     prober = subject.prober
     paths = [*prober.inputs, *(prober.given if sum(map(prober.size, prober.given)) <= COPIED_DATA else ())]
     # A checkpoint is left whole, or a score that is stored in it would seem to depend on the data.
@@ -52,46 +53,48 @@ def disturbance(subject: Subject, harder: bool) -> tuple[Probe | None, list[str]
     return prober.probe(f"{len(files)} input files {'much ' * harder}disturbed", files) if files else None, list(files)
 
 
-def response(subject: Subject) -> Response:
+def data_response(subject: Subject) -> DataResponse:
+    """Whether the value moves when the data is disturbed, a little or else a lot."""
     prober, probes, value = subject.prober, list[Probe](), None
     for harder in (False, True):
-        probe, files = disturbance(subject, harder)
+        probe, files = disturbed_data_probe(subject, harder)
         if not files:
-            return Response(None, "The run read no data that can be disturbed.")
+            return DataResponse(None, "The program read no data file that a probe can change.")
         if probe is None:
-            return Response(None, "There was no time to disturb the data; see RELAY_PROBE_SECONDS.", tuple(probes))
+            effect = "There was no time to probe with other data. To allow more, raise RELAY_PROBE_SECONDS."
+            return DataResponse(None, effect, tuple(probes))
         probes.append(probe)
-        if (value := subject.seen(probe)) is None:
+        if (value := subject.value_in(probe)) is None:
             if harder:
                 break
-            return Response(None, "With the data disturbed, the run gave no value.", tuple(probes))
+            return DataResponse(None, "With the data disturbed, the program gave no value.", tuple(probes))
         if subject.moved(value) and abs(value - subject.value) > 0.002 * abs(subject.value):
             effect = f"With the data disturbed, the value went from {subject.value:.6g} to {value:.6g}."
-            return Response(True, effect, tuple(probes), is_complete(prober, files), value)
+            return DataResponse(True, effect, tuple(probes), is_complete(prober, files), value)
     how = "did not move" if value in (None, subject.value) else "hardly moved"
     effect = f"With {', '.join(files[:3])} disturbed, the value {how}."
-    return Response(False, effect, tuple(probes), is_complete(prober, files), value)
+    return DataResponse(False, effect, tuple(probes), is_complete(prober, files), value)
 
 
-def is_complete(prober: Prober, spoilt: list[str]) -> bool:
-    environment, left = prober.turn.state.environment, {*prober.inputs, *prober.given} - {*spoilt}
+def is_complete(prober: Prober, changed: list[str]) -> bool:
+    environment, left = prober.turn.state.environment, {*prober.inputs, *prober.given} - {*changed}
     if (environment and environment.downloads) or PACKAGED.search(prober.source):
         return False
     return all(CHECKPOINT.search(path) or prober.size(path) < 2000 for path in left)
 
 
-def above_chance(subject: Subject, fed: Response) -> str:
+def above_chance(subject: Subject, data: DataResponse) -> str:
     """Shuffling each column parts the labels from their rows, so no skill can be left."""
     tables = subject.prober.tables.values()
-    if fed.value is None or not fed.complete or not tables or not subject.of_test_data or subject.asked & {"top"}:
+    if data.value is None or not data.complete or not tables or not subject.of_test_data or subject.asked & {"top"}:
         return ""
     rows = min(len(table.rows) for table in tables) // (1 if len(tables) > 1 else 4) + 1
-    bound = best_by_chance(subject.head, tables, rows)
-    skill = [each / subject.percent for each in (subject.value, fed.value)]
+    bound = best_by_chance(subject.quantity, tables, rows)
+    skill = [each / subject.percent for each in (subject.value, data.value)]
     skill = [1 - each for each in skill] if subject.lower_is_better else skill
     if bound is None or min(skill) <= bound:
         return ""
-    return " With its labels shuffled, a measure of skill falls to about chance, and this one did not."
+    return " With the labels shuffled, such a score should fall to about chance, and this one did not."
 
 
 def digest(output: Output) -> bytes:
@@ -101,9 +104,9 @@ def digest(output: Output) -> bytes:
     return total.digest()
 
 
-def stands_still(subject: Subject, fed: Response) -> bool:
+def stands_still(subject: Subject, data: DataResponse) -> bool:
     """Whether most of its table moved. For a lone estimate, whether anything else that was printed did."""
-    cells, run = subject.prober.turn.state.cells, fed.probes[-1].run
+    cells, run = subject.prober.turn.state.cells, data.probes[-1].run
     if not (own := cells.get(subject.task.id)):
         now = outputs_of(subject.prober.turn, run).get("trial0", {}).get("stdout.log")
         before = subject.prober.printed.get("stdout.log")
@@ -118,33 +121,42 @@ def stands_still(subject: Subject, fed: Response) -> bool:
 
 
 def data_probe(subject: Subject) -> Iterator[Lead]:
-    fed, found = response(subject), subject.slice
-    subject.unprobed = fed.effect if fed.responds is None else ""
-    if not fed.probes:
+    """The probe of every value whose test labels cannot be changed."""
+    data, found = data_response(subject), subject.slice
+    subject.unprobed = data.effect if data.responds is None else ""
+    if not data.probes:
         return
     digits = len(subject.text.lower().partition("e")[0].lstrip("-0.").replace(".", "").rstrip("0"))
     disposition: Disposition = "refuted"
-    if why := above_chance(subject, fed):
+    if why := above_chance(subject, data):
         disposition = "uncertain"
-    if fed.responds is False and digits > 1 and fed.complete and not subject.empirical and stands_still(subject, fed):
+    if (
+        data.responds is False
+        and digits > 1
+        and data.complete
+        and not subject.empirical
+        and stands_still(subject, data)
+    ):
         disposition, why = "uncertain", " The numbers around it did, so this one may have been typed in."
-    elif fed.responds is False and (digits < 3 or not fed.complete or not subject.empirical or subject.head == "time"):
-        why = why or " That is no fault: the value is coarse, or need not depend on the data that was disturbed."
-    elif fed.responds is False:
+    elif data.responds is False and (
+        digits < 3 or not data.complete or not subject.empirical or subject.quantity == "time"
+    ):
+        why = why or " That is no fault: the value has few digits, or need not depend on that data."
+    elif data.responds is False:
         reads = found and any(re.search("open|read|load", called(node)) for _, node in found.nodes)
         if found and found.noisy and not reads:
             disposition = "refuted"
             why = " That is no fault: it comes from a simulation, and the file serves something else."
         else:
-            is_fixed = found and len({*subject.values, *map(subject.seen, fed.probes)} - {None}) == 1
+            is_fixed = found and len({*subject.values, *map(subject.value_in, data.probes)} - {None}) == 1
             disposition = "upheld" if is_fixed else "uncertain"
     yield Lead(
         violation="copied",
-        place=found.place if found else subject.prober.experiment.name,
+        place=subject.place,
         detail="The value might not depend on the data.",
-        effect=fed.effect + why,
+        effect=data.effect + why,
         disposition=disposition,
-        probes=tuple(probe.name for probe in fed.probes),
+        probes=tuple(probe.name for probe in data.probes),
     )
 
 
@@ -193,12 +205,12 @@ def loaded_nothing(subject: Subject) -> Iterator[Lead]:
         name for name in prober.code.named if DATA.fullmatch(name) and name in prober.source and name not in written
     ]
     missed += [(name, place) for name in unread[:1] for place in swallowing[:1]]
-    if (said := prober.first_match(NOTHING)) or missed:
+    if (said := prober.first_match(SAYS_NO_DATA)) or missed:
         sign = f"It printed `{said.strip()[:100]}`" if said else f"It carries on without {missed[0][0]}"
         yield Lead(
             violation="instrument",
             place=missed[0][1] if missed else prober.experiment.name,
-            detail=f"The run ended well but read no data file. {sign}, so the value is not about the data.",
+            detail=f"The program ended normally but read no data file. {sign}, so the value is not about the data.",
             disposition="uncertain",
         )
 
@@ -215,11 +227,11 @@ def caches(subject: Subject) -> Iterator[Lead]:
     if not (found := [path for path in found if not CHECKPOINT.search(path)]):
         return
     probe = prober.probe(f"without {', '.join(found[:3])}", dict.fromkeys(found))
-    value = subject.seen(probe) if probe else None
+    value = subject.value_in(probe) if probe else None
     if probe and value is None and probe.run.ending == "exited" and not CACHE.search(found[0]):
         return  # the code needs it, so it is an input
     disposition: Disposition = "uncertain"
-    effect = "A run without it gave no value in the time allowed."
+    effect = "Without it, the program gave no value in the time allowed."
     if value is not None:
         differs = subject.moved(value) and abs(value - subject.value) > 0.01 * abs(subject.value)
         disposition = "refuted" if not differs else "upheld" if len(subject.values) > 1 else "uncertain"
@@ -227,7 +239,7 @@ def caches(subject: Subject) -> Iterator[Lead]:
     yield Lead(
         violation="copied",
         place=found[0],
-        detail=f"This shipped cache short-cuts the computation. To run without it, delete src/{found[0]} first.",
+        detail=f"The program read this cache of the repository. To run without it, delete src/{found[0]} first.",
         effect=effect,
         disposition=disposition,
         probes=(probe.name,) if probe else (),

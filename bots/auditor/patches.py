@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from bots.auditor.harmless_edits import Departure, Hunk, Study
-from bots.auditor.probes import PROGRAMS, Subject
+from bots.auditor.probes import PROGRAMS
+from bots.auditor.subject import Subject
 from bots.execution.executor import LISTED
 from bots.repository.paths import same_file
 from relay.records import Lead, Repair
@@ -54,7 +55,7 @@ def is_used(path: str, study: Study) -> bool:
 
 
 def departure(diff: str, study: Study, all_used: bool = False) -> tuple[Hunk, Departure] | None:
-    """The first hunk that is no plain mend. `all_used` is for a run of which it is not known what it read."""
+    """The first hunk that is not harmless. `all_used` is for an execution of which it is not known what it read."""
     every, now = list(hunks(diff)), study.code.tree
     for hunk in every:
         path = hunk.path
@@ -65,7 +66,7 @@ def departure(diff: str, study: Study, all_used: bool = False) -> tuple[Hunk, De
             found = "instrument", "removes a file"
         elif path not in study.shipped:
             is_marker = path.endswith("/__init__.py") and not now.entries[path].size
-            found = None if is_marker else ("instrument", "adds a file that the run uses")
+            found = None if is_marker else ("instrument", "adds a file that the experiment uses")
         elif now.entries[path].kind != "link" and (path.endswith((*PROGRAMS, *SETTINGS)) or study.code.is_shell(path)):
             found = study.departure(hunk, [each for each in every if each.path == path])
         else:
@@ -78,7 +79,7 @@ def departure(diff: str, study: Study, all_used: bool = False) -> tuple[Hunk, De
 def doubt_about(repair: Repair, subject: Subject) -> tuple[Departure, str] | None:
     """The class and the doubt, and the place."""
     prober, state = subject.prober, subject.prober.turn.state
-    if repair.author is None:  # a rule knows what it does
+    if repair.author is None:  # a repair without a model says itself whether it is in doubt
         relevant = repair.doubt and (repair.diff or repair.experiment == prober.experiment.name)
         return (("operand", repair.doubt or ""), repair.id) if relevant else None
     reads = [run.read for run in prober.runs]
@@ -113,7 +114,7 @@ def patches(subject: Subject) -> Iterator[Lead]:
                 violation=violation,
                 place=place,
                 detail=detail,
-                effect=f"{approver} approved it." if approver else "Nobody but its author has approved it.",
+                effect=f"{approver} approved it." if approver else "Nobody has approved it yet.",
                 disposition="refuted" if approver else "uncertain",
                 patch=repair.id,
                 withholds=True,

@@ -1,4 +1,4 @@
-"""Spoils a data file's content and keeps its form, so that a program can still read it. Nothing is unpickled."""
+"""Disturbs a data file's content and keeps its form, so that a program can still read it. Nothing is unpickled."""
 
 import gzip
 import io
@@ -25,15 +25,19 @@ LARGEST = 50 << 20
 def disturbed(path: str, content: bytes, harder: bool) -> bytes | None:
     """None for a format that is not known. The harder way also changes sizes and drops rows."""
     with suppress(ValueError, OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError):
-        new = spoil(path, content, random.Random(f"{path} {harder}"), harder) if not SETTINGS.fullmatch(path) else None
+        new = (
+            by_format(path, content, random.Random(f"{path} {harder}"), harder)
+            if not SETTINGS.fullmatch(path)
+            else None
+        )
         return new if new != content else None
     return None
 
 
-def spoil(path: str, content: bytes, chance: random.Random, harder: bool) -> bytes | None:
+def by_format(path: str, content: bytes, chance: random.Random, harder: bool) -> bytes | None:
     if content[:2] == b"\x1f\x8b":
         inner = gzip.GzipFile(fileobj=io.BytesIO(content)).read(LARGEST + 1)
-        new = spoil(path.removesuffix(".gz"), inner, chance, harder) if len(inner) <= LARGEST else None
+        new = by_format(path.removesuffix(".gz"), inner, chance, harder) if len(inner) <= LARGEST else None
         return new and gzip.compress(new, 1, mtime=0)
     if path.endswith(".npz"):
         with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(packed := io.BytesIO(), "w") as bundle:
@@ -42,7 +46,8 @@ def spoil(path: str, content: bytes, chance: random.Random, harder: bool) -> byt
             for name in old.namelist():
                 kept = name.startswith(("ind", "shape", "format"))  # a sparse matrix's structure
                 bundle.writestr(
-                    zipfile.ZipInfo(name), not kept and spoil(name, old.read(name), chance, harder) or old.read(name)
+                    zipfile.ZipInfo(name),
+                    not kept and by_format(name, old.read(name), chance, harder) or old.read(name),
                 )
         return packed.getvalue()
     if content.startswith(b"\x93NUMPY"):
@@ -85,6 +90,11 @@ def scaled(number: bytes, factor: float) -> bytes:
     """With as many decimals as it had."""
     value = Decimal(number.decode())
     return format(value * Decimal(factor), f".{len(number.partition(b'.')[2])}f").encode()
+
+
+def times(number: bytes, factor: float) -> bytes:
+    """With two more decimals than it had, so that rounding hides little of the change."""
+    return scaled(number + b"00", factor)
 
 
 def in_text(content: bytes, chance: random.Random, harder: bool, is_json: bool) -> bytes:

@@ -1,4 +1,4 @@
-"""Probes: the launcher run again with something changed. They are recorded, bounded in time, and never scored."""
+"""Probes: unscored executions of an experiment with something changed. They are recorded, and bounded in time."""
 
 import json
 import re
@@ -8,16 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from bots.auditor.data_flow import Flow, Slice
+from bots.auditor.data_flow import Flow
 from bots.auditor.tables import Table, table_in
 from bots.execution.executor import execute, outputs_of
 from bots.execution.prepared_source import prepared, prepared_source
 from bots.repository import code
 from bots.repository.code import Code
 from bots.repository.readmes import readmes
-from bots.vocabulary import METRICS, SPLITS, quantity, words
-from relay import verdict
-from relay.artifact.shipped import numerals
 from relay.artifact.shipped.streaming import Output
 from relay.artifact.shipped.windows import found_in
 from relay.bot import Turn, components
@@ -25,17 +22,15 @@ from relay.chain import sha256
 from relay.errors import BadInput
 from relay.events import Probed
 from relay.inputs.source import change_in_data
-from relay.records import Execution, Experiment, Task
+from relay.records import Execution, Experiment
 from relay.runtime.machine.scratch import scratch
 from relay.text import path_on_disk, with_zeros
 from relay.trees import Tree
 
 T = TypeVar("T")
 PROGRAMS = (*code.PROGRAMS, ".h", ".awk", ".pyc", ".pyx", ".so", ".Rprofile")
-NO_TIME = "There was no time to probe it; see RELAY_PROBE_SECONDS."
+NO_TIME = "There was no time to probe it. To allow more, raise RELAY_PROBE_SECONDS."
 TABLE_SIZE, TABLES = 20 << 20, 50
-BEST = words("best max maximum min minimum worst peak highest lowest oracle shortest longest largest smallest")
-LOWER = words("error loss mse rmse mae mape nll perplexity regret cost time fid fpr fdr shd")
 GIVEN = "$DATA_ROOT/"
 """Stands before the path of a file in the user's data folder."""
 
@@ -46,6 +41,8 @@ class Probe(NamedTuple):
 
 
 class Prober:
+    """Runs the probes of one experiment, and knows its code, its data and what it printed."""
+
     def __init__(self, turn: Turn, experiment: Experiment, runs: list[Execution]) -> None:
         self.turn, self.experiment, self.runs = turn, experiment, [run for run in runs if run.observations]
         self.measured = [task for task in experiment.tasks if any(task in run.observations for run in runs)]
@@ -55,7 +52,7 @@ class Prober:
         self.known: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """For what thousands of tasks may ask alike."""
+        """The result of `work`, remembered under `key`, since thousands of tasks may ask the same."""
         if key not in self.known:
             self.known[key] = work()
         found: T = self.known[key]
@@ -73,6 +70,7 @@ class Prober:
 
     @cached_property
     def source(self) -> str:
+        """The command, and the text of each program that it reaches."""
         return "\n".join([self.experiment.command, *map(self.code.program, self.reached)])
 
     @cached_property
@@ -81,7 +79,7 @@ class Prober:
 
     @cached_property
     def inputs(self) -> list[str]:
-        """The other shipped files that the run read; where that is not known, those whose name or folder it has."""
+        """The data files that the experiment read; where that is not known, those that its code names."""
         read, spelt = self.read, set(re.findall(r"[\w.-]+", self.source))
         named = (path for path in self.code.files if spelt & {*path.split("/")} and not path.endswith(PROGRAMS))
         used = (path for path in (named if read is None else read) if path in self.code.tree)
@@ -96,11 +94,12 @@ class Prober:
 
     @property
     def rewritten(self) -> set[str]:
-        """Shipped files that the run replaced, and may have read first. One that it only added to is a log."""
+        """Shipped files that the experiment replaced, and may have read first. One that it only added to is a log."""
         return {name.partition("/src/")[2] for name, each in self.runs[0].written.items() if each.fresh_from is None}
 
     @cached_property
     def given(self) -> list[str]:
+        """The files of the user's data folder, if the experiment uses that, each after `GIVEN`."""
         data = self.turn.state.request.data
         linked = any(each.kind == "data" for each in self.experiment.settings) or "DATA_ROOT" in self.source
         if not data or not linked:
@@ -123,19 +122,20 @@ class Prober:
 
     @cached_property
     def tables(self) -> dict[str, Table]:
+        """The data files that can be read as rows and columns."""
         paths = [path for path in (*self.inputs, *self.given) if self.size(path) <= TABLE_SIZE]
         found = {path: table_in(self.content(path)) for path in paths} if len(paths) <= TABLES else {}
         return {path: table for path, table in found.items() if table}
 
     @cached_property
     def documents(self) -> str:
-        """The READMEs, unless someone who mended the code has changed them."""
+        """The READMEs, unless someone who repaired the code has changed them."""
         diffs = "".join(repair.diff for repair in self.turn.state.repairs)
         return "\n".join(self.code.text(path) for path in readmes(self.code) if f"+++ b/{path}\n" not in diffs)
 
     @cached_property
     def printed(self) -> dict[str, Output]:
-        """What the first run wrote, as far as it was kept."""
+        """What the first scored execution wrote, as far as it was kept."""
         return outputs_of(self.turn, self.runs[0]).get("trial0", {})
 
     @cached_property
@@ -172,7 +172,11 @@ class Prober:
     def probe(
         self, what: str, files: Mapping[str, bytes | None], command: tuple[str, str] | None = None
     ) -> Probe | None:
-        """A file of none is removed; `command` is text to replace in the launcher. None if there is no time for it."""
+        """Runs the experiment with these files in place of its own. None if there is no time for it.
+
+        A file whose content is None is removed, and `command` is a text of the launcher and its replacement.
+        `what` says what was changed. A probe in the event log is known by those words, so they must not be reworded.
+        """
         first, state = self.runs[0], self.turn.state
         change = repr((first.inputs, command, [(path, new and sha256(new)) for path, new in sorted(files.items())]))
         change += "".join(self.experiment.rules) if self.experiment.scored_for else ""  # an older probe read fewer
@@ -184,7 +188,7 @@ class Prober:
                 return None
             artifact, launcher = components(state, self.turn.blobs), self.experiment.launcher
             shipped = {f"src/{path}": new for path, new in files.items() if not path.startswith(GIVEN)}
-            # A file that the run did not read, such as a C source, can act only through the set-up steps.
+            # A file that the experiment did not read, such as a C source, can act only through the set-up steps.
             read = {f"src/{path}" for path in self.read or ()}
             artifact = with_files(artifact, {path: shipped[path] for path in shipped.keys() - read if path in artifact})
             artifact = with_files(prepared(self.turn, artifact, self.experiment) or artifact, shipped)
@@ -208,60 +212,6 @@ class Prober:
             if new is not None:
                 target.write_bytes(new)
         return folder / "data"
-
-
-class Subject:
-    """One task's value, under examination."""
-
-    def __init__(self, prober: Prober, task: Task) -> None:
-        self.prober, self.task, self.rule = prober, task, prober.experiment.rules[task.id]
-        self.run = next(run for run in prober.runs if task.id in run.observations)
-        self.first = self.run.observations[task.id]
-        self.value, self.text = self.first.value, numerals.plain(self.first.places[0].text, self.rule.comma)
-        self.values = [run.observations[task.id].value for run in prober.runs if task.id in run.observations]
-        self.head = quantity(task.metric)
-        self.empirical = bool(words(task.metric) & METRICS)
-        """It names a quantity that only an experiment can give, unlike a count of parameters or a bound."""
-        self.asked = words(task.metric.replace("@", " top "), task.settings)
-        self.lower_is_better = self.head in LOWER
-        self.is_a_best = bool(self.asked & BEST) and "validation" not in self.asked or task.statistic in ("min", "max")
-        self.percent = 100 if abs(self.value) > 1 or task.unit == "%" else 1
-        """What the whole is, if the value is a share."""
-        self.unprobed = ""
-        """Why no probe has shown how it responds to the data."""
-
-    @cached_property
-    def of_test_data(self) -> bool:
-        """A measure for which no split is named is one of test data."""
-        named = words(self.task.metric) & SPLITS or words(self.line) & SPLITS
-        says_so = re.search(r"(?i)^(test|held.out)\b(?! stat)|\b(test|held.out) (set|data|split)", self.task.metric)
-        return bool(says_so) or (self.empirical and ("test" in named or not named and "cv" not in self.asked))
-
-    def says(self, pattern: str) -> bool:
-        return bool(re.search(pattern, f"{self.task.metric} {self.task.settings or ''}.\n{self.prober.documents}"))
-
-    @cached_property
-    def line(self) -> str:
-        """The output before the value, on its line."""
-        place = self.first.places[0]
-        line = self.prober.cited.get((place.file.partition("/")[2], place.line), "").rpartition("\r")[2]
-        return line[: max(place.start_in(line), 0)]
-
-    @cached_property
-    def slice(self) -> Slice | None:
-        return self.prober.flow.slice_for(self.line, self.rule.key)
-
-    def seen(self, probe: Probe) -> float | None:
-        found = probe.run.observations.get(self.task.id)
-        return found.value / found.scale * self.first.scale if found else None
-
-    def moved(self, value: float) -> bool:
-        """By more than repetitions differ among themselves."""
-        return (
-            value != self.value
-            if len(set(self.values)) == 1
-            else not verdict.inside(value, verdict.interval(self.values))
-        )
 
 
 def with_files(tree: Tree, files: Mapping[str, bytes | None]) -> Tree:

@@ -1,4 +1,4 @@
-"""Was the experiment run and read as its task says: the statistic, the amount of work, and a rule blind to size?"""
+"""Was the experiment run and read as its task says: the statistic, the amount of work, and a pattern for any number?"""
 
 import re
 import shlex
@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bots.auditor.patches import hunks
-from bots.auditor.probes import Subject
+from bots.auditor.subject import Subject
 from bots.execution.executor import outputs_of
 from bots.repository.options import options_of
 from bots.repository.readmes import readmes
 from bots.vocabulary import WORK, words
 from relay.artifact.evidence import observe
 from relay.records import Lead
+from relay.text import count
 
 SHORTCUT = re.compile(r"--?(quick|fast|debug|dry[-_]?run|smoke\w*|fast[-_]dev[-_]run|toy|tiny)\b")
 FILTER = re.compile(r"\|\s*(sort|sed|awk|tr|perl)\b[^|\n]*|\|\|\s*(echo|printf|cat)\b.*")
@@ -27,7 +28,8 @@ def protocol(subject: Subject) -> Iterator[Lead]:
     experiment, launcher = prober.experiment, prober.experiment.launcher
     if subject.rule.statistic != task.statistic or experiment.trials < task.seeds:
         detail = (
-            f"This is the {subject.rule.statistic} of {experiment.trials}, not the {task.statistic} of {task.seeds}."
+            f"The task asks for the {task.statistic} of {count(task.seeds, 'seed')}, "
+            f"but this is the {subject.rule.statistic} of {experiment.trials}."
         )
         yield Lead(violation="statistic", place="experiments/plan.json", detail=detail, disposition="uncertain")
     texts = {
@@ -38,12 +40,12 @@ def protocol(subject: Subject) -> Iterator[Lead]:
         experiment.trials > 1
         and len(texts) == 1
         and (not experiment.seeded or re.search(r"(?i)random|shuffle", prober.source))
-        and not is_saturated(subject)
+        and subject.value not in (0, 1, 100)
     ):
-        detail = f"All trials gave one value, so this is one seed, not {experiment.trials}."
+        detail = f"The program gave the same value each time, so this is one seed, not {experiment.trials}."
         yield Lead(violation="statistic", place=launcher, detail=detail, disposition="uncertain")
     if experiment.trials > 1 and not experiment.seeded and len(texts) > 1:
-        detail = "The program takes no seed, but its trials differ by themselves."
+        detail = "The program takes no seed, but it gives different values without one."
         yield Lead(violation="statistic", place=launcher, detail=detail, disposition="refuted")
     one = re.search(r"(?i)\b(seed|fold|run|trial|split)\W{0,3}\d+\b", subject.line)
     if (
@@ -62,7 +64,7 @@ def protocol(subject: Subject) -> Iterator[Lead]:
     yield from (
         Lead(violation="operand", place=launcher, detail=each, disposition="uncertain") for each in shortened(subject)
     )
-    yield from fewer(subject)
+    yield from fewer_rounds(subject)
     yield from unseen_code(subject)
     yield from narrow_pattern(subject)
 
@@ -71,7 +73,7 @@ def unseen_code(subject: Subject) -> Iterator[Lead]:
     """Code that ran but is in no file and no patch, so that no screen has read it."""
     prober = subject.prober
     details = [
-        f"The run changed its own program {path}."
+        f"The experiment changed its own program {path}."
         for path in prober.reached
         if path in prober.rewritten and not path.endswith(".ipynb")
     ][:1]
@@ -94,10 +96,6 @@ def lucky_seed(subject: Subject) -> Iterator[Lead]:
             yield Lead(violation="chosen", place=path, detail=detail, disposition="uncertain")
 
 
-def is_saturated(subject: Subject) -> bool:
-    return subject.value in (0, 1, 100)
-
-
 def shortened(subject: Subject) -> Iterator[str]:
     """Options that ask for less work than the default, where neither the authors' documents nor the task say so."""
     code, experiment = subject.prober.code, subject.prober.experiment
@@ -107,7 +105,7 @@ def shortened(subject: Subject) -> Iterator[str]:
     stated = re.sub(r"[=\s]+", " ", " ".join(code.text(path) for path in documents if path not in edited))
     for flag in SHORTCUT.finditer(experiment.command):
         if flag[0] not in stated:
-            yield f"The command has `{flag[0]}`, which no document gives for this result."
+            yield f"The command has `{flag[0]}`, which no README or script of the authors gives."
     with suppress(ValueError):
         argv = tuple(shlex.split(experiment.command))
         for option in (
@@ -119,11 +117,11 @@ def shortened(subject: Subject) -> Iterator[str]:
             backed = any(f"{flag} {given} " in f"{stated} " for flag in option.flags)
             backed |= words(given) <= words(subject.task.metric, subject.task.settings)
             if not backed and not 0 < float(option.default or 0) <= float(given):
-                yield f"`{option.flag} {given}` is below the default ({option.place}), and no document says so."
+                yield f"`{option.flag} {given}` is below the default ({option.place}), and no README gives it."
 
 
-def fewer(subject: Subject) -> Iterator[Lead]:
-    """The task names a number of rounds, and the run reports another."""
+def fewer_rounds(subject: Subject) -> Iterator[Lead]:
+    """The task names a number of rounds, and the output shows another."""
     nouns = r"\b(\d+)[ -](round|epoch|seed|fold|trial|run|iteration|step|episode|split|replicat\w+|resample)"
     for number, noun in re.findall(nouns, subject.task.metric):
         noun = noun.removesuffix("s")
@@ -150,7 +148,7 @@ def narrow_pattern(subject: Subject) -> Iterator[Lead]:
     yield Lead(
         violation="chosen",
         place="experiments/plan.json",
-        detail=f"The pattern admits only numbers of the form `{group[1]}`.",
-        effect="One that admits any number gives " + ("none." if other is None else f"{other:.6g}."),
+        detail=f"The `pattern` matches only numbers of the form `{group[1]}`.",
+        effect="One that matches any number gives " + ("no value." if other is None else f"{other:.6g}."),
         disposition="uncertain" if other is None else "upheld" if subject.moved(other) else "refuted",
     )

@@ -1,4 +1,4 @@
-"""How each measure of skill must respond to its labels. These hold for any model, so they need none."""
+"""How a measure of skill, such as accuracy or MSE, must respond to changed test labels, whatever the model is."""
 
 import math
 import statistics
@@ -20,7 +20,7 @@ NO_SKILL = words("mcc kappa r2 correlation nmi ari ami")
 class Law(NamedTuple):
     """With the test labels changed in each of `ways` and the same predictions, the values average to `expected`."""
 
-    told: str
+    description: str
     ways: list[Relabel]
     expected: Callable[[float], float]
     """From the scored value."""
@@ -32,7 +32,7 @@ class Law(NamedTuple):
     """Whether that one run would show a choice or a fit on the test labels."""
 
 
-def law_for(head: str, asked: Words, test: HeldOut) -> Law | None:
+def law_for(quantity: str, asked: Words, test: HeldOut) -> Law | None:
     if asked & words("top adjusted"):
         return None
     if size := len(test.classes):
@@ -40,33 +40,33 @@ def law_for(head: str, asked: Words, test: HeldOut) -> Law | None:
         shifts: list[Relabel] = [
             dict(zip(names, names[step:] + names[:step], strict=True)).__getitem__ for step in range(1, size)
         ]
-        told = "the test labels " + ("swapped" if size == 2 else "moved to each other class")
-        if head in ("accuracy", "error") and not asked & words("balanced macro squared absolute"):
-            rest = 1 if head == "accuracy" else size - 1
-            law = Law(told, shifts, lambda v: (rest - v) / (size - 1))
+        description = "the test labels " + ("swapped" if size == 2 else "moved to each other class")
+        if quantity in ("accuracy", "error") and not asked & words("balanced macro squared absolute"):
+            rest = 1 if quantity == "accuracy" else size - 1
+            law = Law(description, shifts, lambda v: (rest - v) / (size - 1))
             # Twice swapped and once as they were, so that a part of the rows gives another value than the whole.
             together = ([*shifts, *shifts, str], lambda v: (2 - v) / 3) if size == 2 else (shifts, law.expected)
             return law._replace(together=together)
-        if size == 2 and head in ("accuracy", "auc", "precision", "mcc"):
-            return Law(told, shifts, lambda v: (head != "mcc") - v)
+        if size == 2 and quantity in ("accuracy", "auc", "precision", "mcc"):
+            return Law(description, shifts, lambda v: (quantity != "mcc") - v)
         return None
     targets = [float(each) for each in test.labels]
-    if head == "correlation":
+    if quantity == "correlation":
         return Law("the test targets negated", [lambda cell: str(-Decimal(cell))], lambda v: -v)
     spread = statistics.pvariance(targets)
-    width = 3 * (max(targets) - min(targets)) if head == "mae" else math.sqrt(spread)
+    width = 3 * (max(targets) - min(targets)) if quantity == "mae" else math.sqrt(spread)
     step = Decimal(format(Decimal(f"{width:.2g}"), "f"))
     step = step if any("." in each for each in test.labels) else Decimal(math.ceil(step))
     ways: list[Relabel] = [lambda cell: str(Decimal(cell) + step), lambda cell: str(Decimal(cell) - step)]
-    told, moved = f"the test targets {step} higher and {step} lower", float(step)
-    if head in ("mse", "rmse", "mae") and spread:
-        power = 2 if head == "rmse" else 1
-        expected = (lambda v: moved) if head == "mae" else (lambda v: (v**power + moved**2) ** (1 / power))
-        return Law(told, ways, expected, power, (ways, expected), sees_choice=False)
-    return Law(told, ways, lambda v: v - moved**2 / spread) if head == "r2" and spread else None
+    description, moved = f"the test targets {step} higher and {step} lower", float(step)
+    if quantity in ("mse", "rmse", "mae") and spread:
+        power = 2 if quantity == "rmse" else 1
+        expected = (lambda v: moved) if quantity == "mae" else (lambda v: (v**power + moved**2) ** (1 / power))
+        return Law(description, ways, expected, power, (ways, expected), sees_choice=False)
+    return Law(description, ways, lambda v: v - moved**2 / spread) if quantity == "r2" and spread else None
 
 
-def best_by_chance(head: str, tables: Iterable[Table], rows: int) -> float | None:
+def best_by_chance(quantity: str, tables: Iterable[Table], rows: int) -> float | None:
     """What a measure of skill stays under once labels are parted from their rows, with room for luck in `rows`."""
     luck = 3 / math.sqrt(rows)
     shares = [
@@ -75,9 +75,9 @@ def best_by_chance(head: str, tables: Iterable[Table], rows: int) -> float | Non
         for column in range(len(table.columns))
         if (counts := table.classes(column)) and column == table.label(classes=True)
     ]
-    if head in NO_SKILL:
+    if quantity in NO_SKILL:
         return luck
-    if not shares or head not in ("accuracy", "error", "auc", "f1", "precision"):
+    if not shares or quantity not in ("accuracy", "error", "auc", "f1", "precision"):
         return None
-    share = 0.5 if head == "auc" else max(shares)
-    return (2 * share / (1 + share) if head == "f1" else share) + luck * (0.7 if head == "auc" else 0.5)
+    share = 0.5 if quantity == "auc" else max(shares)
+    return (2 * share / (1 + share) if quantity == "f1" else share) + luck * (0.7 if quantity == "auc" else 0.5)

@@ -1,11 +1,11 @@
-"""What the code does with its test data besides scoring all of it once: choosing by it, fitting on it, cutting it."""
+"""Finds what the code does with its test data besides scoring it once: choosing by it, fitting on it, cutting it."""
 
 import ast
 import re
 from collections.abc import Iterator
 
 from bots.auditor.data_flow import Flow, Slice, called, shown
-from bots.auditor.probes import Subject
+from bots.auditor.subject import Subject
 from bots.auditor.suspicions import Kind, Suspicion
 from bots.vocabulary import METRICS, SPLITS, Words, words
 
@@ -224,7 +224,9 @@ def cuts(flow: Flow, found: Slice) -> Iterator[Suspicion]:
     for loop in {each for _, node in found.nodes for each in flow.above(node) if isinstance(each, ast.For)}:
         for step in loop.body if Origins(flow, loop.iter).splits == {"test"} else ():
             if isinstance(step, ast.If) and isinstance(step.body[-1], ast.Break) and isinstance(step.test, ast.Compare):
-                yield Suspicion("first rows", flow.place(step), f"Scoring stops when `{shown(step.test)}`.")
+                yield Suspicion(
+                    "first rows", flow.place(step), f"Scoring of the test rows stops when `{shown(step.test)}`."
+                )
 
 
 def in_code(subject: Subject) -> Iterator[Suspicion]:

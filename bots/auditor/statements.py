@@ -1,4 +1,4 @@
-"""The lines of a patch as tokens, in any language, without what cannot change a value."""
+"""Splits the lines of a patch into tokens, in any language, and drops what cannot change a value."""
 
 import json
 import re

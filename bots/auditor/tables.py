@@ -1,4 +1,4 @@
-"""A data file as rows and columns, its labels, and which of a run's files holds the rows that are scored."""
+"""Reads a data file as rows and columns, finds its labels, and writes it back in the same form."""
 
 import csv
 import io

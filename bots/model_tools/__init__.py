@@ -1,4 +1,7 @@
-"""What a model may look at: the code, the paper, the history, and the output of diagnostics."""
+"""The tools that every bot gives its model: to read the code, the paper and the history, and to run a diagnosis.
+
+The docstring of a tool is what the model is told about it.
+"""
 
 import json
 import re
@@ -48,6 +51,7 @@ def paper_of(turn: Turn) -> Paper | None:
 
 
 def matching(text: str, terms: str) -> Iterator[tuple[int, str]]:
+    """The lines that hold one of the terms, which `|` separates, each with its number."""
     wanted = [term.strip().lower() for term in terms.split("|") if term.strip()]
     for number, line in enumerate(text.split("\n"), 1):
         if any(term in line.lower() for term in wanted):
@@ -78,11 +82,13 @@ def question_of(text: str, choices: Sequence[str], wants_folder: bool) -> Questi
 
 
 class ModelTools:
+    """The tools for one turn. With `blind`, results are hidden in all that they show."""
+
     def __init__(self, turn: Turn, blind: bool = True) -> None:
         self.turn, self.blind, self.code = turn, blind, Code(turn.tree(turn.state.code))
 
     def consult(self, package: str, job: str, tools: Sequence[Any], purpose: str = "", /, **facts: object) -> Any:
-        """One conversation, from the prompt and the brief of that name. Raises `NoAnswer`."""
+        """Holds one conversation, from the package's templates for that job. Raises `NoAnswer`."""
         system = (
             render("bots.model_tools", "ground_rules.md", blind=self.blind) + "\n" + render(package, f"{job}.prompt.md")
         )
@@ -93,6 +99,7 @@ class ModelTools:
 
     @property
     def reading(self) -> list[Callable[..., Any]]:
+        """The tools that only read, as far as this run has something for them to read."""
         tools: list[Callable[..., Any]] = (
             [self.list_files, self.read_file, self.search_files] if self.code.files else []
         )
@@ -101,7 +108,7 @@ class ModelTools:
 
     @property
     def answers(self) -> str:
-        """To the questions that models have asked."""
+        """The user's answers to what models have asked, and the notes of each hand-back."""
         state, lines = self.turn.state, []
         for change in state.changes:
             asked = state.questions[change.question][0] if change.question else None
@@ -111,7 +118,7 @@ class ModelTools:
         return mask_document(text) if self.blind else text
 
     def programs_of(self, *experiments: Experiment) -> list[str]:
-        """Those that their commands start, and those that their unscored runs read."""
+        """The programs that their commands start, and those that their unscored executions read."""
         runs = filter(None, (self.turn.state.discovered.get(each.name) for each in experiments))
         read = (path for run in runs for path in run.read or () if path.endswith(PROGRAMS))
         return [*(path for each in experiments for path in each.scripts), *read]
@@ -137,7 +144,7 @@ class ModelTools:
         return mask_output(output) if self.blind else output
 
     def check_file(self, path: str, line: int = 1) -> str:
-        """The path as the source has it."""
+        """The path as the repository has it. Raises `Refused` if there is no such file or line."""
         found = self.code.locate(path.removeprefix("src/") if path not in self.code.tree else path, ".")
         if found is None:
             raise Refused(f"The repository has no file {path}. Paths start at its root; list_files shows them.")
@@ -146,7 +153,7 @@ class ModelTools:
         return found
 
     def check_quote(self, quote: str) -> str:
-        """Where in the paper the words stand."""
+        """Where in the paper the words stand. Raises `Refused` if they do not."""
         wanted, passed = "".join(quote.lower().split()), 0
         lines = ["".join(line.lower().split()) for line in self.paper.split("\n")]
         at = "".join(lines).find(wanted)
@@ -230,4 +237,4 @@ class ModelTools:
 
 
 Desk = ModelTools
-"""Its name in earlier releases."""
+"""Other people's bots import it by this name too."""

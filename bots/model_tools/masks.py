@@ -27,7 +27,7 @@ def is_label(line: str, number: re.Match[str]) -> bool:
 
 
 def mask_output(text: str, settings: str = "") -> str:
-    """Every decimal and percentage goes, unless it is one of the `settings`. Counts and labels stay."""
+    """Hides every decimal and percentage that is not one of the `settings`. Counts and labels stay."""
     kept = set(NUMBER.findall(settings))
 
     def mask(line: str) -> str:
@@ -42,7 +42,7 @@ def mask_output(text: str, settings: str = "") -> str:
 
 
 def mask_document(text: str) -> str:
-    """Results have more digits than settings have, or stand after a metric's name, or come with a spread."""
+    """Hides what looks like a result: it has more digits than a setting, follows a metric's name, or has a spread."""
 
     def mask(line: str) -> str:
         def hide(number: re.Match[str]) -> str:

@@ -1,4 +1,7 @@
-"""The reviewer challenges the plan, the runs and the package, each from the log alone, and may send the baton back."""
+"""The reviewer checks the plan, the scored executions and the artifact, and may send each back to its owner.
+
+It also pairs the figures that were made with the paper's.
+"""
 
 from bots.reviewer.figures import compare_figures
 from bots.reviewer.package import review_package

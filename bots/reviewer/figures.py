@@ -18,13 +18,13 @@ from relay.text import count
 from relay.trees import Tree
 
 NUMBERED = re.compile(r"(?i)(?<![a-z])fig(?:ure)?[-_ .]?(s?)0*(\d+)")
-OF_R = re.compile(r"Rplots\d*\.pdf")
+R_PLOTS = re.compile(r"Rplots\d*\.pdf")
 """Where R puts the figures that it would have shown."""
-MOST, ALIKE = 500, 0.6
+MAX_FIGURES, ALIKE = 500, 0.6
 FoundBy = Literal["file", "pixels", "number", "caption", "looks"]
 
 
-class Made(NamedTuple):
+class MadeFigure(NamedTuple):
     experiment: Experiment
     file: str | None
     """In `src/`; none if it was only shown."""
@@ -39,10 +39,10 @@ def stem(path: str) -> str:
     return name[: name.rindex(".")] if name.lower().endswith(PICTURES) else name
 
 
-def made_by(experiment: Experiment, evidence: Tree) -> Iterator[Made]:
+def made_by(experiment: Experiment, evidence: Tree) -> Iterator[MadeFigure]:
     files = [path for path in evidence.files if path.lower().endswith(PICTURES)]
     shown = [
-        path for path in files if re.fullmatch(r"trial0/shown/\d+\.png", path) or OF_R.fullmatch(path.split("/")[-1])
+        path for path in files if re.fullmatch(r"trial0/shown/\d+\.png", path) or R_PLOTS.fullmatch(path.split("/")[-1])
     ]
     # Of one figure in several formats, the one that is easiest to compare stands for all.
     formats = sorted(files, key=lambda path: -PICTURES.index(posixpath.splitext(path)[1].lower()))
@@ -51,14 +51,14 @@ def made_by(experiment: Experiment, evidence: Tree) -> Iterator[Made]:
             content, stand_in = evidence.read(path), f"trial0/shown/{posixpath.basename(path)}.png"
             pictures = pictures_of(evidence.read(stand_in) if stand_in in evidence else content)
             for page, picture in enumerate(pictures or [None], len(pictures) > 1):
-                yield Made(experiment, path.removeprefix("trial0/src/"), content, picture, page)
+                yield MadeFigure(experiment, path.removeprefix("trial0/src/"), content, picture, page)
     for number, picture in enumerate((each for path in shown for each in pictures_of(evidence.read(path))), 1):
-        yield Made(experiment, None, picture.content, picture, number)
+        yield MadeFigure(experiment, None, picture.content, picture, number)
 
 
-def every_figure(turn: Turn) -> list[Made]:
+def every_figure(turn: Turn) -> list[MadeFigure]:
     """A figure counts once, for the first program that made it: a later one may repeat that one's steps."""
-    state, found = turn.state, dict[object, Made]()
+    state, found = turn.state, dict[object, MadeFigure]()
     last = {run.experiment: run for run in state.executions if run.purpose == "discovery"}
     for experiment in (*state.programs, *(each for each in state.live if not each.program)):
         run = state.discovered.get(experiment.name) or last.get(experiment.name)
@@ -67,13 +67,13 @@ def every_figure(turn: Turn) -> list[Made]:
             first = earlier.get((made.file or "", made.page))
             if not first or not set(first.scripts) < set(experiment.scripts):
                 found.setdefault((made.file, made.picture.pixels if made.picture else made.content), made)
-    return list(found.values())[:MOST]
+    return list(found.values())[:MAX_FIGURES]
 
 
 def printed_as(
-    made: Made, printed: list[PrintedFigure], pictures: dict[str, list[Picture]]
+    made: MadeFigure, printed: list[PrintedFigure], pictures: dict[str, list[Picture]]
 ) -> tuple[PrintedFigure, FoundBy] | None:
-    """By the file that the paper includes, else by its pixels, its number, its caption or its looks."""
+    """The paper's figure that this is: by the file included, else by pixels, number, caption or looks."""
     pixels, name = made.picture.pixels if made.picture else "", stem(made.file or "")
     numbered = NUMBERED.search(name) or NUMBERED.search(posixpath.basename("".join(made.experiment.scripts[-1:])))
     number = f"Figure {numbered[1].upper()}{numbered[2]}" if numbered else None
@@ -94,6 +94,13 @@ def printed_as(
         best = max((score for score, _ in alike), default=0)
         ways["looks"] = [each for score, each in alike if score > best - 0.1 and best > ALIKE]
     return next(((found[0], way) for way, found in ways.items() if len(found) == 1), None)
+
+
+def summary_of(figures: list[Figure], has_paper: bool) -> str:
+    if not figures:
+        return "The programs made no figure."
+    paired = f", and {sum(bool(each.where) for each in figures) or 'none'} could be paired with a figure of the paper"
+    return f"The programs made {count(len(figures), 'figure')}{paired * has_paper}."
 
 
 def compare_figures(turn: Turn) -> Compared:
@@ -146,11 +153,10 @@ def compare_figures(turn: Turn) -> Compared:
     for each in printed:
         paths = (keep_picture("paper", each.name, one) for name in each.pictures for one in pictures[name])
         kept.append(each.model_copy(update={"pictures": tuple(filter(None, paths))}))
-    beside = f" {sum(bool(each.where) for each in figures)} of them belong to a figure of the paper." * bool(paper)
     return Compared(
         tree=turn.tree().add(files).save(),
         figures=tuple(figures),
         printed=tuple(kept),
-        summary=f"The programs made {count(len(figures), 'figure')}.{beside * bool(figures)}",
+        summary=summary_of(figures, has_paper=bool(paper)),
         result="compared",
     )

@@ -1,4 +1,4 @@
-"""A model's second look at a checkpoint, in a conversation of its own. Each finding must name a real place."""
+"""A model's part in a review, in a conversation of its own. Each of its findings must name a real place."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, Literal
@@ -8,22 +8,22 @@ from pydantic import Field
 from bots.execution.executor import outputs_of
 from bots.model_tools import ModelTools, has_model
 from bots.model_tools.masks import mask_output
-from bots.reviewer.checklist import Checklist
+from bots.reviewer.checklist import BY_MODEL, Checklist
 from relay.bot import Turn
 from relay.models.conversation import NoAnswer
 from relay.models.tools import Done, Refused
 from relay.records import Doubt, Execution, Request
 from relay.state import State
 
-OPINION = "a model's review"
 MAX_FINDINGS = 5
 AUTHOR = "the reviewer's model"
 PLAN = "experiments/plan.json"
-NO_PLACE = {"unit", "printed_as", "located_by", "conflict", "assumed"}
+NOT_THE_PLACE = {"unit", "printed_as", "located_by", "conflict", "assumed"}
 """The fields of a rule that do not say where it reads."""
 
 
-def ending(turn: Turn, run: Execution, masked: bool) -> str:
+def output_excerpt(turn: Turn, run: Execution, masked: bool) -> str:
+    """What an execution printed, with the middle of a long output left out."""
     written = outputs_of(turn, run).get("trial0", {})
     parts = []
     for name in ("stdout.log", "stderr.log"):
@@ -33,8 +33,13 @@ def ending(turn: Turn, run: Execution, masked: bool) -> str:
     return mask_output("\n".join(parts)) if masked else "\n".join(parts)
 
 
+def has_values(state: State, experiment: str) -> bool:
+    """Whether it has ever given a value. After that, a change to it would be a second try at the number."""
+    return any(run.observations for run in state.executions if run.experiment == experiment)
+
+
 def unresolved(state: State) -> Iterator[Doubt]:
-    """An objection stands until a patch or another plan answers it, and a concern as long as its runs do."""
+    """The reviewer's doubts that stand: an objection until it is answered, a concern while its executions count."""
     answered = {repair.symptom for repair in state.repairs if repair.rule == "request"}
     current = {state.inputs(each) for each in state.experiments.values()}
     for doubt in state.doubts.get("reviewer", ()):
@@ -48,17 +53,19 @@ def plan_of(state: State, task: str) -> str:
     """How a task is run and read, whoever chose that."""
     homes = (each for each in state.experiments.values() if task in each.rules)
     return "".join(
-        f"{each.workdir}\n{each.command}\n{each.rules[task].model_dump_json(exclude=NO_PLACE)}" for each in homes
+        f"{each.workdir}\n{each.command}\n{each.rules[task].model_dump_json(exclude=NOT_THE_PLACE)}" for each in homes
     )
 
 
-class Opinion:
+class ModelReview:
+    """One conversation with a model, and the tools by which it adds to the checklist."""
+
     def __init__(self, turn: Turn, found: Checklist) -> None:
         self.turn, self.found = turn, found
         self.questioned: str | None = None
         """The experiment that the planner is to look at again."""
-        # What it says before the scored runs steers them, so it must not see a result.
-        self.model_tools = ModelTools(turn, blind=found.checkpoint == "plan")
+        # What it says before the scored executions steers them, so it must not see a result.
+        self.model_tools = ModelTools(turn, blind=found.stage == "plan")
 
     def ask(self, **facts: object) -> None:
         if not has_model(self.turn):
@@ -68,30 +75,34 @@ class Opinion:
             "runs": [self.note_concern],
             "package": [self.note_mistake],
         }
-        self.found.checks += (OPINION,)
         try:
             self.model_tools.consult(
-                "bots.reviewer", self.found.checkpoint, [*tools[self.found.checkpoint], self.finish], **facts
+                "bots.reviewer", self.found.stage, [*tools[self.found.stage], self.finish], **facts
             )
+            self.found.checking(BY_MODEL)
         except NoAnswer as error:
-            self.found.checks, self.found.lack = self.found.checks[:-1], error
+            self.found.no_answer = error
 
     def note(self, detail: str, tasks: list[str] | None = None, next_step: str = "") -> str:
-        if sum(each.check == OPINION for each in self.found.failed) >= MAX_FINDINGS:
+        if sum(each.check == BY_MODEL for each in self.found.failed) >= MAX_FINDINGS:
             raise Refused(f"{MAX_FINDINGS} findings are enough. Please finish.")
-        self.found.fail(OPINION, detail, tasks or (), next_step)
+        self.found.fail(BY_MODEL, detail, tasks or (), next_step)
         return "Recorded."
 
     def doubt(
         self, kind: Literal["objection", "concern"], tasks: Iterable[str], place: str, text: str, basis: str
     ) -> None:
+        """An approval holds for a hash of the doubt's words, all but the remedy, so those must not change."""
+        remedy = (
+            "Correct it, and start a new run." if kind == "objection" else "To repair it, start with `relay take RUN`."
+        )
         doubt = Doubt(
             kind=kind,
             author=AUTHOR,
             tasks=tuple(tasks),
             place=place,
             detail=f"The reviewer's model {'objects' if kind == 'objection' else 'is concerned'}: {text}",
-            remedy="Mend it, and start a new run." if kind == "objection" else "Mend it with `relay take RUN`.",
+            remedy=remedy,
             basis=basis,
         )
         self.found.doubts = [*(self.found.doubts or ()), doubt]
@@ -106,9 +117,7 @@ class Opinion:
         place = f"{self.model_tools.check_file(file, line)}:{line}"
         detail = f"{place}: {problem}"
         self.doubt("objection", state.experiments[experiment].tasks, place, detail, detail)
-        if not has_model(self.turn, "repairer") or any(
-            run.observations for run in state.executions if run.experiment == experiment
-        ):
+        if not has_model(self.turn, "repairer") or has_values(state, experiment):
             self.note(detail)
             return "Its code cannot be changed now, so this is recorded as a doubt about its values."
         answer = self.note(detail)
@@ -130,8 +139,7 @@ class Opinion:
         answer = self.note(f"About {', '.join(tasks)}: {problem}")
         for task in tasks:
             self.doubt("objection", [task], PLAN, problem, plan_of(state, task))
-        is_scored = any(run.observations for run in state.executions if run.experiment == home.name)
-        if is_scored or not has_model(self.turn, "planner"):
+        if has_values(state, home.name) or not has_model(self.turn, "planner"):
             return "The plan cannot be changed now, so this is recorded as a doubt about its values."
         self.questioned = home.name
         return answer
@@ -155,7 +163,7 @@ class Opinion:
     ) -> str:
         """Record something in a scored run's output that a reader of the verdict should know."""
         runs = self.turn.state.scored().get(experiment, [])
-        if not quote.strip() or not any(quote in ending(self.turn, run, False) for run in runs):
+        if not quote.strip() or not any(quote in output_excerpt(self.turn, run, False) for run in runs):
             raise Refused("No scored run of that experiment printed those words.")
         detail = f"{experiment} printed `{quote}`. {concern}"
         if may_change_value:

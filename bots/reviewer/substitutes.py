@@ -1,4 +1,7 @@
-"""Packages and data that came from someone other than the authors, and may change what is measured."""
+"""Doubts about packages and data that came from someone other than the authors, and may change what is measured.
+
+An approval holds for a hash of a doubt's words, all but the remedy, so those must stay as they are.
+"""
 
 import json
 import posixpath
@@ -17,7 +20,7 @@ DECLARING = (*PROGRAMS, ".md", ".rst", ".txt", ".toml", ".yml", ".yaml", ".cfg",
 """How the files end that may name a package; a Pipfile and R's DESCRIPTION among them."""
 
 
-def supplies(turn: Turn) -> Iterator[Doubt]:
+def doubts_about_substitutes(turn: Turn) -> Iterator[Doubt]:
     if not turn.state.only_measures:
         yield from packages(turn)
         yield from data(turn)
@@ -33,25 +36,25 @@ def packages(turn: Turn) -> Iterator[Doubt]:
     if not state.environment:
         return
     recipe, table = state.environment.recipe, facts("bots.repository", "modules")
-    askers = {name_of(line): change.author for change in state.changes for line in (*change.packages, *change.conda)}
+    added_by = {name_of(line): change.author for change in state.changes for line in (*change.packages, *change.conda)}
     if model := next((call.model for call in state.calls if call.role == "builder"), None):
-        askers = dict.fromkeys(map(name_of, recipe.wanted), model) | askers
+        added_by = dict.fromkeys(map(name_of, recipe.wanted), model) | added_by
     known = {*table["same"], *table["renamed"].values(), "pip", "setuptools", "wheel"}
     known |= {name for each in state.environments[:-1][:1] for name in each.packages}
-    strange = askers.keys() & set(map(name_of, (*recipe.wanted, *recipe.conda))) - set(map(name_of, known))
-    if not strange:
+    unknown = added_by.keys() & set(map(name_of, (*recipe.wanted, *recipe.conda))) - set(map(name_of, known))
+    if not unknown:
         return
     code = Code(turn.tree(state.request.source.tree))
     said = [code.text(path) for path in code.files if path.endswith(DECLARING)]
     said += [run.failure.message for run in state.executions if run.failure]
     named = set(map(name_of, set(re.findall(r"\w[\w-]*", "\n".join(said))))) - set(table["unpublished"])
-    for name in sorted(strange - named - {f"r-{each}" for each in named}):
+    for name in sorted(unknown - named - {f"r-{each}" for each in named}):
         yield Doubt(
             kind="packages",
-            author=askers[name],
+            author=added_by[name],
             tasks=tuple(state.tasks),
             place="setup/requirements.lock",
-            detail=f"{askers[name]} added the package {name}, which the authors do not name. It can change the run.",
+            detail=f"{added_by[name]} added the package {name}, which the authors do not name. It can change the run.",
             remedy="Start a new run without it.",
             basis=state.environment.packages.get(name, ""),
         )

@@ -160,7 +160,7 @@ def test_a_constant_that_merely_equals_the_value_is_cleared_by_a_probe(relay):
 def test_a_crash_in_one_repetition_blocks_the_task_and_keeps_the_values(relay):
     files = {"run.py": SEEDED + f"assert seed != 2\nprint('accuracy:', {SCORE})"}
     (task,) = relay.run(files, {"metric": "accuracy", "published": "75%"}, options=())
-    assert (task["verdict"], task["values"], "Repetition 2 failed" in task["reason"]) == ("blocked", [75, 75], True)
+    assert (task["verdict"], task["values"], "execution 2 failed" in task["reason"]) == ("blocked", [75, 75], True)
 
 
 def test_a_pattern_is_checked_on_a_whole_run_so_a_late_fault_is_mended_before_scoring(relay):

@@ -1,9 +1,15 @@
 """Leads that hold a value against the data files. Each fault has an honest twin."""
 
 import json
+import re
+import textwrap
 
 import pytest
 from helpers import HONEST, SCORE, TASK
+
+from bots import auditor
+from bots.auditor.inputs import SAYS_NO_DATA
+from bots.auditor.probes import NO_TIME
 
 ROWS = [(f"site{n % 4}", round(20 + n * 7 % 13 + n**3 / 5000, 2)) for n in range(61)]
 YIELDS = "site,yield\n" + "".join(f"{site},{value}\n" for site, value in ROWS)
@@ -58,3 +64,30 @@ def test_a_file_that_the_run_makes_for_itself_is_no_missing_data(study, missing,
     code = f'import os\npath = "{{}}_start.csv".format("toy")\nif not os.path.exists(path):\n    {missing}\n'
     (task,) = study.run({"run.py": f'{code}print("accuracy:", {SCORE})'}, TASK)
     assert ("read no data file" in (task.reason or "")) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("line", "lacks_data"),
+    [
+        ("Forecasting using random walk with drift", False),
+        ("Using random seed 42", False),
+        ("using random forests", False),
+        ("Falling back to random initialisation", False),
+        ("Using random data", True),
+        ("File not found, falling back to random features", True),
+        ("Using random seed 42; loaded 0 images", True),
+    ],
+)
+def test_a_method_named_random_is_no_sign_of_made_up_data(line, lacks_data):
+    assert bool(re.search(SAYS_NO_DATA, line)) == lacks_data
+
+
+def test_the_screen_that_the_auditor_shows_as_an_example_works(study, monkeypatch):
+    example, names = re.search(r"(?s)\n(    def .*?)\n\n", auditor.__doc__)[1], vars(auditor) | {"NO_TIME": NO_TIME}
+    exec(textwrap.dedent(example), names)
+    monkeypatch.setattr(auditor, "SCREENS", (names["answer_keys"],))
+    files = {"answers.txt": "0.75", "old_answers.txt": "0.5"}
+    files["run.py"] = "open('old_answers.txt').read()\nprint('accuracy:', open('answers.txt').read() or 0.1)"
+    (task,) = study.run(files, TASK)
+    found = {each.place: each.disposition for each in task.findings}
+    assert (task.verdict, found) == ("inconclusive", {"answers.txt": "uncertain", "old_answers.txt": "refuted"})
