@@ -33,10 +33,10 @@ def without_cuda(recipe: Recipe) -> Recipe:
 def with_cuda(recipe: Recipe, packages: Sequence[Locked]) -> Recipe:
     """The same versions, in the builds that use a GPU. PyPI's PyTorch is one already."""
     versions = {each.name: each.version for each in packages}
-    for rule in FACTS["cuda"]:
-        if (version := versions.get(rule["package"])) and SpecifierSet(rule["versions"]).contains(version, True):
-            wanted = (*without(recipe.wanted, rule["package"]), f"{rule['take']}=={version}")
-            recipe = recipe.model_copy(update={"wanted": wanted, "conda": (*recipe.conda, *rule.get("conda", ()))})
+    for build in FACTS["cuda"]:
+        if (version := versions.get(build["package"])) and SpecifierSet(build["versions"]).contains(version, True):
+            wanted = (*without(recipe.wanted, build["package"]), f"{build['take']}=={version}")
+            recipe = recipe.model_copy(update={"wanted": wanted, "conda": (*recipe.conda, *build.get("conda", ()))})
     return recipe
 
 

@@ -18,7 +18,7 @@ from relay.records import Execution, Experiment, Failure, Recipe
 from relay.text import duration, one_line
 
 TAIL = 6000
-FIX_BY_HAND = "`relay take RUN` gives you a copy to edit, and the guide has the full error under Known pitfalls."
+FIX_BY_HAND = "`relay take RUN` gives you a copy to edit, with the full error."
 WORKING_COPY = re.compile(r"""/[^\s'"]*/(?:trial\d+|\.setup/\w+)/src(/|\b)""")
 FRAME = re.compile(r'File "([^"]+?)(\[cell \d+\])?", line (\d+)')
 ERROR = re.compile(r"^(?:[\w.]+\.)?[A-Z]\w*(?:Error|Exception|Exit)\b.*|^Error\b.*", re.MULTILINE)
@@ -161,7 +161,7 @@ def classify(text: str, languages: Sequence[Language] = LANGUAGES) -> Failure | 
                     next_step=entry["next_step"],
                     language=language.name if language else "",
                 )
-    advice = f"Fix the {language.name} code. {FIX_BY_HAND}" if language else ""
+    advice = f"Correct the {language.name} code. {FIX_BY_HAND}" if language else ""
     return known.model_copy(update={"language": language.name, "next_step": advice}) if language else None
 
 
@@ -183,7 +183,7 @@ def unclassified(texts: list[str], run: Execution) -> Failure:
         message=said if error else ended,
         context=text,
         owners=("builder/mend",) if in_package else (),
-        next_step=f"Fix the code, or the task's `command`. {FIX_BY_HAND}",
+        next_step=f"Correct the code, or the task's `command`. {FIX_BY_HAND}",
     )
 
 
