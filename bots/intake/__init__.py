@@ -1,9 +1,9 @@
-"""Intake freezes the tasks and their published values before anything runs, and records the licence."""
+"""Intake records the tasks, their published values and the licence before anything runs, and applies later changes."""
 
 import re
 from functools import cache
 
-from bots.intake.tasks_by_model import Reader
+from bots.intake.tasks_by_model import PaperReader
 from bots.model_tools import ModelTools, has_model, paper_of
 from bots.repository.code import Code
 from bots.repository.readmes import writers
@@ -85,7 +85,7 @@ def from_paper(turn: Turn, printed: list[Found]) -> tuple[tuple[Task, ...], dict
     found = {each.task.id: (each.task, each.published) for each in printed}
     lack = None
     try:
-        found = Reader(ModelTools(turn, blind=False), found).read() if has_model(turn) else found
+        found = PaperReader(ModelTools(turn, blind=False), found).read() if has_model(turn) else found
     except NoAnswer as error:
         lack = error
     return tuple(task for task, _ in found.values()), {name: value for name, (_, value) in found.items()}, lack

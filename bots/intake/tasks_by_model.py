@@ -13,7 +13,9 @@ from relay.records import Published, Statistic, Task
 Found = dict[str, tuple[Task, Published]]
 
 
-class Reader:
+class PaperReader:
+    """The tools with which a model adds, describes and drops tasks."""
+
     def __init__(self, model_tools: ModelTools, found: Found) -> None:
         self.model_tools, self.found, self.warned = model_tools, dict(found), set[str]()
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 from bots.languages.python import processes
-from bots.planner.completion import completed, for_dataset, name_of, named_by, number_for, said_by, with_holes
+from bots.planner.completion import completed, for_dataset, name_of, number_for, said_by, values_named, with_holes
 from bots.planner.survey import Survey
-from bots.planner.survey.entry import DOCUMENTED, FOUND, Entry, interpreter_for
-from bots.planner.survey.parameters import Parameter, parameters
+from bots.planner.survey.entry import DOCUMENTED, FOUND, Entry, file_stem, interpreter_for
+from bots.planner.survey.parameters import NUMERIC, Parameter, parameters
 from bots.planner.survey.steps import stage, steps_before
 from bots.planner.task_fields import Wanted
-from bots.planner.terms import ASIDE, FIELDS, LOOSE, Terms, heard, is_number, is_same, named, names_in, terms
+from bots.planner.terms import ASIDE, LOOSE, WORDS, Terms, is_number, is_same, mentioned, names_in, term_set, terms
 from bots.repository.code import SHELL
 from bots.repository.make import Makefile
 from bots.repository.placeholders import HOLE
@@ -24,15 +24,17 @@ from relay.records import UNNAMED, Setting
 
 PRINTS = re.compile(r"(?m)^[^#\n]*?\b(?:print\w*|cat|info|write\w*|message|echo|dump|to_csv)\b(.*)")
 OF_THE_PAPER = re.compile(r"(?i)reproduc|replicat|\bpaper\b|\btable\b|\breported\b")
-PLAIN_NAMES = named(FIELDS["plain_names"])
-MENTIONS, PRINTS_IT = 2, 3
-"""How plainly a program's code has the quantity; 1 if only what it loads does."""
+PLAIN_NAMES = term_set(WORDS["plain_names"])
+MENTIONS = 2
+"""The `prints` of a program whose own code names the quantity."""
 SHORT = 16
 """Words in a heading or a comment. Longer text around a command is about other things too."""
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A command that is ready to run, with how it fits one task."""
+
     command: str
     workdir: str
     found_in: str
@@ -44,7 +46,7 @@ class Candidate:
     """A person or a model chose it."""
     said: Terms = ()
     """The words of what it runs with."""
-    heard: frozenset[str] = frozenset()
+    mentioned: frozenset[str] = frozenset()
     """The task's words that the command, or the text around it, has."""
     spelt: frozenset[str] = frozenset()
     """Those that the authors typed as its arguments, if they are several and it has no switch besides."""
@@ -56,11 +58,15 @@ class Candidate:
     named: bool = False
     """Its program is named after that dataset."""
     conflict: str | None = None
+    """How it is about another dataset or setting than the task."""
     lacking: str | None = None
     """What it needs and nothing says."""
     prints: int = 0
+    """Where the quantity is named: 1 in what the program loads, 2 in its own code, 3 in a line that prints."""
     printed: frozenset[str] = frozenset()
+    """The words that its code prints."""
     aside: bool = False
+    """It is named as a baseline, a quick test or the like, and the task is not."""
     own: bool = False
     """It is named after the paper's method."""
 
@@ -80,11 +86,15 @@ class Candidate:
         return self.entry.script if self.entry else ""
 
     @property
-    def strange(self) -> set[str]:
+    def unexplained(self) -> set[str]:
         """The words of its program's name that the task does not explain."""
-        name = names_in(terms(posixpath.splitext(posixpath.basename(self.script))[0]))
+        name = names_in(terms(file_stem(self.script)))
         return (
-            {word for word in name if not is_number(word)} - PLAIN_NAMES - LOOSE - self.heard - {"makefile", "readme"}
+            {word for word in name if not is_number(word)}
+            - PLAIN_NAMES
+            - LOOSE
+            - self.mentioned
+            - {"makefile", "readme"}
         )
 
     @property
@@ -102,10 +112,10 @@ def rules_out(one: Candidate, other: Candidate, shown: frozenset[str] = frozense
     if (
         same
         and bool(one.spelt) != bool(other.spelt)
-        and (one.heard | other.heard) & {*one.said, *other.said} <= one.spelt | other.spelt
+        and (one.mentioned | other.mentioned) & {*one.said, *other.said} <= one.spelt | other.spelt
     ):
         return bool(one.spelt)
-    ours, theirs = one.heard | shown, other.heard | (shown - one.heard if same else shown & other.printed)
+    ours, theirs = one.mentioned | shown, other.mentioned | (shown - one.mentioned if same else shown & other.printed)
     if ours != theirs:
         return ours > theirs
     if one.merits != other.merits:
@@ -114,10 +124,14 @@ def rules_out(one: Candidate, other: Candidate, shown: frozenset[str] = frozense
         return {*one.entry.arguments, *one.entry.variables} < {*other.entry.arguments, *other.entry.variables} or (
             not one.entry.chosen and bool(other.entry.chosen)
         )
-    return other.script in one.scripts or (not one.strange and bool(other.strange) and one.script not in other.scripts)
+    return other.script in one.scripts or (
+        not one.unexplained and bool(other.unexplained) and one.script not in other.scripts
+    )
 
 
 class Candidates:
+    """The candidates that a repository offers, for any task."""
+
     def __init__(self, survey: Survey, name: str) -> None:
         self.survey, self.name = survey, name
         self.steps = cache(lambda entry: steps_before(survey, entry))
@@ -142,7 +156,7 @@ class Candidates:
         ]
 
     def of(self, wanted: Wanted) -> list[Candidate]:
-        """Those with a conflict, or that lack something, come last: they are never run unasked."""
+        """A task's candidates, best first. Those with a conflict or a missing value are last, and never run unasked."""
         task = wanted.task
         key = wanted.names, wanted.dataset, wanted.quantity, task.settings, task.where, str(wanted.settings)
         if key not in self.found:
@@ -153,7 +167,7 @@ class Candidates:
                 for entry in self.survey.entries
                 for done in completed(self.survey, entry, wanted)
             )
-            ordered = sorted(every, key=lambda each: promise(each, task == UNNAMED), reverse=True)
+            ordered = sorted(every, key=lambda each: try_order(each, task == UNNAMED), reverse=True)
             unique: dict[str, Candidate] = {}
             for each in ordered:
                 unique.setdefault(each.text, each)
@@ -169,7 +183,7 @@ class Candidates:
         return min(started.values(), default=0) > 1 and any(each.block[0] == whole.script for each in lines)
 
     def typed(self, command: str, wanted: Wanted, workdir: str | None = None) -> Candidate:
-        """A person's command runs as typed, from the folder where its script is."""
+        """The candidate for a command that someone gave. It runs as typed, from the folder where its script is."""
         code = self.survey.code
         if workdir is None and (offered := [each for each in self.of(wanted) if each.text == command]):
             return replace(offered[0], given=True)
@@ -229,24 +243,24 @@ class Candidates:
         )
         about = terms(last.about)
         remark = about if len(about) <= SHORT else ()
-        in_prose = heard(asked, remark or tuple(word for word in about if not is_number(word))) - LOOSE
+        in_prose = mentioned(asked, remark or tuple(word for word in about if not is_number(word))) - LOOSE
         # A value from a folder's own README is that folder's.
         home = posixpath.dirname(wanted.task.where or "")
         in_folder = frozenset([f"{home}/"] * bool(home and last.script.startswith(f"{home}/")))
         arguments = [each for each in values if each.typed and not is_number(each.value or "0")]
-        spelt = heard(asked, tuple(word for each in arguments for word in terms(each.value)))
+        spelt = mentioned(asked, tuple(word for each in arguments for word in terms(each.value)))
         switches = (each for each in survey.options(last.script) if each.is_switch and {*each.flags} & {*last.argv})
-        is_plain = not last.chosen and all(heard(asked, terms(each.name)) for each in switches)
+        is_plain = not last.chosen and all(mentioned(asked, terms(each.name)) for each in switches)
         selects = bool(wanted.dataset) and any(
             each.value in for_dataset(survey, last, each, wanted.dataset) for each in values
         )
         conflict = None if selects else other_dataset(survey, last, values, wanted)
-        selects |= bool(wanted.dataset) and not conflict and heard(wanted.dataset, said) == set(wanted.dataset)
+        selects |= bool(wanted.dataset) and not conflict and mentioned(wanted.dataset, said) == set(wanted.dataset)
         vocabulary = self.vocabulary(tuple(survey.scripts(last)))
         printed = vocabulary[2 if last.script.endswith((".py", ".R", ".r", *SHELL)) else 1]
         holes = [hole.name for step in steps for hole in step.holes]
         lacking = holes or [each.name for each in every if each.required and not each.value]
-        name = terms(posixpath.splitext(posixpath.basename(last.script))[0])
+        name = terms(file_stem(last.script))
         own = [word for word in names_in((*name, *terms(" ".join(last.arguments)))) if not is_number(word)]
         called = tuple(word for word in wanted.dataset if not is_number(word))
         switched_on = re.sub(r"(?i)-\S+[ =](false|0|no)\b", "", " ".join(last.arguments))
@@ -259,12 +273,12 @@ class Candidates:
             settings=tuple(dict.fromkeys(each for step in steps for each in step.settings)),
             entry=last,
             said=said,
-            heard=(heard(asked, said, True) - LOOSE) | heard(asked, typed_words) | in_prose | in_folder,
+            mentioned=(mentioned(asked, said, True) - LOOSE) | mentioned(asked, typed_words) | in_prose | in_folder,
             spelt=spelt if len(spelt) > 1 and is_plain else frozenset(),
             hinted=printed & set(asked),
             parameters=tuple(every),
             dataset=selects,
-            named=bool(called) and heard(called, name) == set(called),
+            named=bool(called) and mentioned(called, name) == set(called),
             conflict=conflict or other_setting(survey, last, values, wanted),
             lacking=lacking[0] if lacking else None,
             prints=sum(wanted.quantity in each for each in vocabulary[:1])
@@ -276,8 +290,8 @@ class Candidates:
         )
 
 
-def promise(candidate: Candidate, any_result: bool) -> tuple[object, ...]:
-    """Only the order of trying rests on this."""
+def try_order(candidate: Candidate, any_result: bool) -> tuple[object, ...]:
+    """A sort key, the likeliest highest. Only the order of trying rests on it."""
     entry = candidate.entry
     assert entry
     runs = not candidate.conflict, not candidate.lacking, candidate.standing > FOUND
@@ -287,8 +301,8 @@ def promise(candidate: Candidate, any_result: bool) -> tuple[object, ...]:
             candidate.prints > 0,
             candidate.named,
             len(candidate.spelt),
-            len(candidate.heard | candidate.hinted),
-            len(candidate.heard),
+            len(candidate.mentioned | candidate.hinted),
+            len(candidate.mentioned),
             not candidate.aside,
             candidate.prints >= MENTIONS,
         )
@@ -298,7 +312,7 @@ def promise(candidate: Candidate, any_result: bool) -> tuple[object, ...]:
         *candidate.merits,
         len(candidate.scripts),
         candidate.prints,
-        not candidate.strange,
+        not candidate.unexplained,
         not entry.chosen,
         -len(entry.arguments),
     )
@@ -318,10 +332,10 @@ def other_dataset(survey: Survey, entry: Entry, values: list[Parameter], wanted:
 def other_setting(survey: Survey, entry: Entry, values: list[Parameter], wanted: Wanted) -> str | None:
     for each in values:
         value, number = each.value or "", number_for(each, wanted)
-        if number and re.fullmatch(r"[-\d.e]*\d", value) and terms(value) != terms(number):
+        if number and NUMERIC.fullmatch(value) and terms(value) != terms(number):
             return f"has {each.name} = {value} ({each.place}), and the task says {number}"
         shared = any(other is not each and {other.value, *other.choices} & set(each.choices) for other in values)
-        named = [] if shared else named_by(survey, entry, each, [value, *each.choices], wanted)
+        named = [] if shared else values_named(survey, entry, each, [value, *each.choices], wanted)
         if (
             named
             and value not in named

@@ -1,4 +1,4 @@
-"""Is a command one of the authors', or does it differ from theirs in a way that may change what is measured?"""
+"""Compares a command with the authors' own, and names any difference that may change what is measured."""
 
 import posixpath
 import re
@@ -29,7 +29,7 @@ class Step(NamedTuple):
     """Each variable, flag or position, with its value."""
 
 
-class Commands:
+class AuthorsCommands:
     """The authors' commands for one task."""
 
     def __init__(self, offered: Candidates, wanted: Wanted, own: Candidate | None = None) -> None:
@@ -113,8 +113,8 @@ class Commands:
             yield f"is started in `{ours.folder}`, which has other files of the same names"
         old, new = dict(theirs.given), dict(ours.given)
         for name in [name for name in old if name not in new and name not in options and is_flag(name)]:
-            if mended := next((each for each in new if each not in old and is_slip(name, each)), None):
-                old[mended] = old.pop(name)
+            if corrected := next((each for each in new if each not in old and is_slip(name, each)), None):
+                old[corrected] = old.pop(name)
         for name, value in ours.given:
             option = options.get(name)
             was = old.get(name, option.default if option else None)

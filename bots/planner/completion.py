@@ -1,4 +1,4 @@
-"""Completes a command for a task: sets the dataset and the settings that the task names, and fills the holes."""
+"""Completes a command for a task: sets the dataset and the settings that it names, and fills placeholders (holes)."""
 
 import posixpath
 import re
@@ -6,13 +6,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from bots.planner.survey import Survey
-from bots.planner.survey.entry import Entry
-from bots.planner.survey.parameters import CONFIG, FIELD, Parameter, parameters
+from bots.planner.survey.entry import Entry, file_stem
+from bots.planner.survey.parameters import CONFIG, FIELD, NUMERIC, Parameter, parameters
 from bots.planner.task_fields import Wanted
-from bots.planner.terms import FIELDS, FOLDS, Terms, bare, heard, is_like, is_number, is_same, named, names_in, terms
+from bots.planner.terms import (
+    FOLDS,
+    WORDS,
+    Terms,
+    bare,
+    is_like,
+    is_number,
+    is_same,
+    mentioned,
+    names_in,
+    term_set,
+    terms,
+)
 from bots.repository.placeholders import HOLE, holes_in
 
-PLAIN_DATA = named(FIELDS["plain_data"])
+PLAIN_DATA = term_set(WORDS["plain_data"])
 MOST = 8
 """Commands that one with open choices may become."""
 
@@ -49,10 +61,7 @@ def aliases(survey: Survey, entry: Entry, parameter: Parameter, value: str) -> l
 
 def for_dataset(survey: Survey, entry: Entry, parameter: Parameter, dataset: Terms) -> list[str]:
     """The values that select this dataset."""
-    known = [
-        each for each in dict.fromkeys([parameter.value or "", *parameter.choices]) if each and not HOLE.search(each)
-    ]
-    unlisted = []
+    known, unlisted = parameter.values, []
     is_open = parameter.is_dataset or HOLE.fullmatch(parameter.value or "")
     if is_open and not parameter.closed and "/" not in (parameter.value or ""):
         in_code = re.findall(r"""["']([\w.-]{2,40})["']""", survey.source(survey.scripts(entry)))
@@ -72,7 +81,7 @@ def for_dataset(survey: Survey, entry: Entry, parameter: Parameter, dataset: Ter
 
 
 def said_by(survey: Survey, entry: Entry, parameter: Parameter, value: str) -> set[Terms]:
-    values = [posixpath.splitext(posixpath.basename(value.rstrip("/")))[0] if "/" in value else value]
+    values = [file_stem(value.rstrip("/")) if "/" in value else value]
     values += (
         [*re.split("[_-]", values[0]), *contents(survey, entry, parameter, value).values()]
         if value.endswith(CONFIG)
@@ -81,24 +90,26 @@ def said_by(survey: Survey, entry: Entry, parameter: Parameter, value: str) -> s
     return {name for each in values if (name := names_in(terms(each))) and not all(map(is_number, name))}
 
 
-def named_by(survey: Survey, entry: Entry, parameter: Parameter, choices: list[str], wanted: Wanted) -> list[str]:
+def values_named(survey: Survey, entry: Entry, parameter: Parameter, choices: list[str], wanted: Wanted) -> list[str]:
     """Of these values, those that the task's words name most fully."""
     asked = (*wanted.names, *names_in(terms(wanted.task.settings)))
     found: dict[str, frozenset[str]] = {}
     for shortened in (False, True):
         for value in choices:
             whole = [
-                name for name in said_by(survey, entry, parameter, value) if heard(name, asked, shortened) == set(name)
+                name
+                for name in said_by(survey, entry, parameter, value)
+                if mentioned(name, asked, shortened) == set(name)
             ]
             if whole:
-                found[value] = frozenset().union(*(heard(asked, name, shortened) for name in whole))
+                found[value] = frozenset().union(*(mentioned(asked, name, shortened) for name in whole))
         if found:
             break
     return [value for value, words in found.items() if not any(words < other for other in found.values())]
 
 
 def number_for(parameter: Parameter, wanted: Wanted) -> str | None:
-    """As for k=5, or "6 hops". One fold or seed is no count of them."""
+    """The number that the task gives this parameter, as in k=5 or "6 hops". One fold or seed is no count of them."""
     said = terms(parameter.name.rpartition(".")[2])
     own = [word for word in said if word not in ("n", "num", "number", "nb", "max")] or said
     is_count = bool(re.search(r"(?i)s$|^(n|num|k)[_ ]", parameter.name))
@@ -115,10 +126,8 @@ def number_for(parameter: Parameter, wanted: Wanted) -> str | None:
 
 def values_for(survey: Survey, entry: Entry, parameter: Parameter, wanted: Wanted, every: list[Parameter]) -> list[str]:
     """What the task asks this parameter to be. Empty if it does not say."""
-    choices = [
-        each for each in dict.fromkeys([parameter.value or "", *parameter.choices]) if each and not HOLE.search(each)
-    ]
-    if (number := number_for(parameter, wanted)) and all(re.fullmatch(r"[-\d.e]*\d", each) for each in choices[:1]):
+    choices = parameter.values
+    if (number := number_for(parameter, wanted)) and all(map(NUMERIC.fullmatch, choices[:1])):
         return [next((each for each in choices if terms(each) == (number,)), number)]
     fitting = for_dataset(survey, entry, parameter, wanted.dataset) if wanted.dataset else []
     # With `--data citation --dataset cora`, the one that lists the dataset takes it.
@@ -126,7 +135,7 @@ def values_for(survey: Survey, entry: Entry, parameter: Parameter, wanted: Wante
         rivals = [each for each in every if each.is_dataset and each is not parameter]
         if any(set(fitting) & {each.value, *each.choices} or each.name == "dataset" for each in rivals):
             fitting = []
-    found = named_by(survey, entry, parameter, fitting or choices, wanted)
+    found = values_named(survey, entry, parameter, fitting or choices, wanted)
     if not fitting and sum(bool(set(found) & {each.value, *each.choices}) for each in every) > 1:
         # Two take "random", so the task must say which: "random policy".
         pairs = {

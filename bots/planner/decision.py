@@ -1,4 +1,6 @@
-"""What the runs so far mean for a task: its value is located, the next candidate is tried, or a person is asked."""
+"""Decides a task's next step from the executions so far: its value is located, another command is tried, or
+someone is asked. It does no I/O.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,7 +10,7 @@ from typing import NamedTuple
 from bots.planner.candidates import MENTIONS, Candidate, Candidates, rules_out
 from bots.planner.catalogue.reading import Reading
 from bots.planner.catalogue.series import Series, grouped
-from bots.planner.fields import Observed, Run, conflict
+from bots.planner.fields import Observed, TriedCommand, conflict
 from bots.planner.locators import glob_for, locate, rule_for
 from bots.planner.match import Match, match_in
 from bots.planner.match.confirmation import at_best
@@ -16,7 +18,7 @@ from bots.planner.match.search import Search
 from bots.planner.survey.entry import AMONG_FILES, FOUND
 from bots.planner.survey.steps import stage
 from bots.planner.task_fields import Wanted
-from bots.planner.terms import LOOSE, heard, in_full
+from bots.planner.terms import LOOSE, in_full, mentioned
 from relay.artifact.shipped import collect
 from relay.records import UNNAMED, Question, Rule
 from relay.text import one_line
@@ -26,10 +28,14 @@ MOST_CHOICES = 8
 
 
 class Try(NamedTuple):
+    """The next step is to run this command."""
+
     candidate: Candidate
 
 
 class Located(NamedTuple):
+    """This command gives the value, and this rule reads it."""
+
     candidate: Candidate
     rule: Rule
 
@@ -44,6 +50,8 @@ class Offer(NamedTuple):
 
 
 class Ask(NamedTuple):
+    """Someone has to choose, for this reason."""
+
     reason: str
     offers: list[Offer]
     home: Candidate | None = None
@@ -62,12 +70,12 @@ Runs = Mapping[str, Observed | str]
 
 
 def start(offered: Candidates, wanted: Wanted) -> Try | Ask:
-    """Before anything has run."""
+    """The command to try first, before anything has run."""
     if wanted.task.command:
         return Try(offered.typed(wanted.task.command, wanted))
     every = offered.of(wanted)
     if not every:
-        return Ask(elsewhere(offered) or "No command was found in the README, the scripts or the code.", [])
+        return Ask(unsupported_hint(offered) or "No command was found in the README, the scripts or the code.", [])
     first, offers = every[0], [Offer(each) for each in every if not each.lacking][:MOST_CHOICES]
     if not first.prints and (first.standing == FOUND or (first.entry and stage(first.entry) == "prepare")):
         # It is first only because the likely ones cannot be run.
@@ -93,7 +101,7 @@ def start(offered: Candidates, wanted: Wanted) -> Try | Ask:
     if (
         rivals
         and wanted.task != UNNAMED
-        and not set(wanted.names) - LOOSE - first.heard
+        and not set(wanted.names) - LOOSE - first.mentioned
         and (first.dataset or not wanted.dataset)
     ):
         reason = f"The commands {cited(first)} and {cited(rivals[0])} fit the task equally well."
@@ -101,8 +109,8 @@ def start(offered: Candidates, wanted: Wanted) -> Try | Ask:
     return Try(first)
 
 
-def elsewhere(offered: Candidates) -> str:
-    """Where else a value may come from."""
+def unsupported_hint(offered: Candidates) -> str:
+    """A sentence that names a program which cannot be run here, if there is one."""
     found = list(offered.survey.unsupported.items())[:1]
     return "".join(f"The value may come from `{path}`, which {why}." for path, why in found)
 
@@ -118,12 +126,14 @@ def cited(candidate: Candidate) -> str:
 def decide(
     offered: Candidates, wanted: Wanted, every: list[Candidate], runs: Runs, may_try: bool
 ) -> Try | Located | Ask:
-    """`every` are the task's candidates, of which at least one has been run."""
+    """The next step for a task. `every` are the task's candidates, of which at least one has been run."""
     tried = [each for each in every if each.text in runs]
     ran = {
-        each.text: Run(offered, each, seen, wanted) for each in tried if isinstance(seen := runs[each.text], Observed)
+        each.text: TriedCommand(offered, each, seen, wanted)
+        for each in tried
+        if isinstance(seen := runs[each.text], Observed)
     }
-    matches = {text: matched(run) for text, run in ran.items()}
+    matches = {text: match_task(run) for text, run in ran.items()}
     untried = [each for each in usable(every) if each not in tried]
     may_try &= len(tried) < MAX_CANDIDATES
     having = [each for each in tried if each.text in matches and matches[each.text].rivals]
@@ -132,8 +142,10 @@ def decide(
         hopeful = [
             each
             for each in untried
-            if (each.prints or each.heard or each.standing > FOUND)
-            and not (each.script in failed and each.standing <= tried[0].standing and each.heard < tried[0].heard)
+            if (each.prints or each.mentioned or each.standing > FOUND)
+            and not (
+                each.script in failed and each.standing <= tried[0].standing and each.mentioned < tried[0].mentioned
+            )
         ]
         if hopeful and may_try:
             return Try(
@@ -141,7 +153,7 @@ def decide(
             )
         lines = [offer for run in ran.values() for offer in likeliest(run)][: MOST_CHOICES - min(len(hopeful), 2)]
         return Ask(
-            " ".join(absent(each, ran.get(each.text), runs, wanted) for each in tried),
+            " ".join(why_absent(each, ran.get(each.text), runs, wanted) for each in tried),
             [*lines, *map(Offer, hopeful)][:MOST_CHOICES],
             next((each for each in tried if each.text in ran), tried[0]),
             absent=True,
@@ -151,10 +163,10 @@ def decide(
         shown = matches[one.text].shown - LOOSE
         if other in having:
             ours, theirs = (
-                each.heard | matches[each.text].shown - LOOSE | set(wanted.dataset if each.dataset else ())
+                each.mentioned | matches[each.text].shown - LOOSE | set(wanted.dataset if each.dataset else ())
                 for each in (one, other)
             )
-            return ours > theirs if ours != theirs else rules_out(replace(one, heard=other.heard), other)
+            return ours > theirs if ours != theirs else rules_out(replace(one, mentioned=other.mentioned), other)
         return rules_out(one, other, shown - set(wanted.dataset))
 
     best = [each for each in having if not any(beats(other, each) for other in having if other is not each)] or having
@@ -174,7 +186,7 @@ def decide(
         return Located(first, match.rule)
     lines = [offer for each in best for offer in offers_of(ran[each.text], matches[each.text])]
     if len(best) == 1 and not match.rule:
-        reason = doubted(first, match)
+        reason = why_in_doubt(first, match)
         if len(match.rivals) == 1:
             known = {each.reading for each in lines}
             lines += [each for each in likeliest(ran[first.text]) if each.reading not in known][
@@ -188,17 +200,20 @@ def decide(
     return Ask(reason, [*lines[: MOST_CHOICES - len(commands)], *commands], first, len(best) > 1 or bool(match.rule))
 
 
-def matched(run: Run) -> Match:
-    """A typed pattern or key says where the value stands, but not which command gives it."""
+def match_task(run: TriedCommand) -> Match:
+    """The task's number in one output.
+
+    A typed pattern or key says where the value stands, but not which command gives it.
+    """
     task = run.wanted.task
     if not (task.pattern or task.key):
         return match_in(run)
-    found = checked(run, None)
+    found = check_place(run, None)
     if isinstance(found, Ask) or (run.conflict and not run.candidate.given):
         return Match()
-    hit = collect.find(found.rule.model_dump(), run.catalogue.written)[-1]
+    hit = run.catalogue.hits(found.rule)[-1]
     reading = run.catalogue.at(hit, found.rule.key) or Reading(hit.file, hit.line, hit.text, hit.text, ())
-    named = heard(run.wanted.dataset, (*reading.label, *reading.near, *reading.outer)) == set(run.wanted.dataset)
+    named = mentioned(run.wanted.dataset, (*reading.label, *reading.near, *reading.outer)) == set(run.wanted.dataset)
     doubt = None if named else run.dataset_doubt()
     return Match(None if doubt else found.rule, [Series("single", [reading])], doubt or "", typed=found.rule)
 
@@ -208,11 +223,11 @@ def is_variant(one: Candidate, other: Candidate) -> bool:
     return one.script == other.script and not one.script.lower().endswith("makefile")
 
 
-def is_rival(other: Candidate, chosen: Candidate, run: Run | None, tried: bool) -> bool:
+def is_rival(other: Candidate, chosen: Candidate, run: TriedCommand | None, tried: bool) -> bool:
     """Whether a command that has given no reading may still be the one that the task means."""
     if other.script != chosen.script and f"{other.command}\n" in chosen.command:  # a step of it, so it has run
         return False
-    if other.prints < min(chosen.prints, MENTIONS) and not other.heard - chosen.heard:
+    if other.prints < min(chosen.prints, MENTIONS) and not other.mentioned - chosen.mentioned:
         return False
     if run:  # it may have printed the value under a label that is not known
         unlabelled = any(
@@ -227,23 +242,25 @@ def is_rival(other: Candidate, chosen: Candidate, run: Run | None, tried: bool) 
         )
     # One that failed gives way to another program, unless that may be another method's.
     return (
-        not tried or other.script == chosen.script or bool(chosen.aside or chosen.strange or other.heard - chosen.heard)
+        not tried
+        or other.script == chosen.script
+        or bool(chosen.aside or chosen.unexplained or other.mentioned - chosen.mentioned)
     )
 
 
-def doubted(candidate: Candidate, match: Match) -> str:
+def why_in_doubt(candidate: Candidate, match: Match) -> str:
     lines = [f"`{one_line(each.last.source, 120)}` ({each.last.place})" for each in match.rivals[:3]]
     if len(match.rivals) > 1:
         return f"`{candidate.text}` ran to its end, but {match.doubt}: {', '.join(dict.fromkeys(lines))}."
     return f"`{candidate.text}` ran to its end. The likeliest number is in {lines[0]}, but {match.doubt}."
 
 
-def absent(candidate: Candidate, run: Run | None, runs: Runs, wanted: Wanted) -> str:
+def why_absent(candidate: Candidate, run: TriedCommand | None, runs: Runs, wanted: Wanted) -> str:
     if run is None:
         return str(runs[candidate.text])
     if run.conflict:
         return f"`{candidate.text}` ran to its end, but it {run.conflict}."
-    if (wanted.task.pattern or wanted.task.key) and isinstance(missing := checked(run, None), Ask):
+    if (wanted.task.pattern or wanted.task.key) and isinstance(missing := check_place(run, None), Ask):
         return missing.reason
     closest = dict.fromkeys(f"`{one_line(each.reading.source, 120)}`" for each in likeliest(run) if each.reading)
     rest = " Files that came with the repository are searched only if the command writes them."
@@ -255,7 +272,7 @@ def absent(candidate: Candidate, run: Run | None, runs: Runs, wanted: Wanted) ->
     )
 
 
-def offers_of(run: Run, match: Match) -> Iterator[Offer]:
+def offers_of(run: TriedCommand, match: Match) -> Iterator[Offer]:
     if rule := match.rule or match.typed:
         yield Offer(run.candidate, match.rivals[0].last, rule)
         return
@@ -263,37 +280,36 @@ def offers_of(run: Run, match: Match) -> Iterator[Offer]:
         yield from offers_for(run, series, alone=len(match.rivals) == 1)
 
 
-def offers_for(run: Run, series: Series, alone: bool) -> Iterator[Offer]:
+def offers_for(run: TriedCommand, series: Series, alone: bool) -> Iterator[Offer]:
     catalogue, task, readings = run.catalogue, run.wanted.task, series.readings
     may_be_folds = series.kind == "folds" or (series.kind == "repeats" and len(readings) > 2)
     if may_be_folds and (rule := locate(catalogue, task, readings, folds=True)):
         yield Offer(run.candidate, series.last, rule, f"the {in_full(task.statistic)} of {len(readings)} such numbers")
     if series.kind == "epochs" and alone and run.wanted.split != "validation":
-        search = Search(Run(run.offered, run.candidate, run.observed, replace(run.wanted, at_best_validation=True)))
+        search = Search(run.for_task(replace(run.wanted, at_best_validation=True)))
         if (how := at_best(search, series)) and (rule := locate(catalogue, task, readings, **how)):
             yield Offer(run.candidate, series.last, rule, "this number, but at the best validation epoch")
     each_one = series.kind == "repeats" and len(readings) < MOST_CHOICES and alone
     for group in [[each] for each in readings] if each_one else [readings] if series.kind != "folds" else []:
         rule = locate(catalogue, task, group)
         if rule and catalogue.value(group[-1]) is None and "," in group[-1].text:
-            yield Offer(
-                run.candidate, group[-1], rule.model_copy(update={"comma": "thousands"}), "if the comma marks thousands"
-            )
-            yield Offer(
-                run.candidate, group[-1], rule.model_copy(update={"comma": "decimal"}), "if the comma marks decimals"
-            )
+            for comma, marks in (("thousands", "thousands"), ("decimal", "decimals")):
+                marked = rule.model_copy(update={"comma": comma})
+                yield Offer(run.candidate, group[-1], marked, f"if the comma marks {marks}")
         elif rule and not group[-1].doubt:
             many = "many" if series.is_sampled else len(group)
             yield Offer(run.candidate, group[-1], rule, f"the last of {many} such numbers" * (len(group) > 1))
 
 
-def likeliest(run: Run) -> list[Offer]:
+def likeliest(run: TriedCommand) -> list[Offer]:
     """For a person to choose from: the numbers with most of the task's words, and of those the last."""
     wanted = run.wanted
 
     def likeness(series: Series) -> tuple[object, ...]:
         each = series.last
-        own, around = (heard(wanted.words, words, True) - LOOSE for words in (each.label, (*each.near, *each.outer)))
+        own, around = (
+            mentioned(wanted.words, words, True) - LOOSE for words in (each.label, (*each.near, *each.outer))
+        )
         is_result = "." in each.text and "time" not in each.label
         return (
             wanted.quantity in own,
@@ -306,12 +322,12 @@ def likeliest(run: Run) -> list[Offer]:
 
     recent = [each for group in run.catalogue.by_label.values() for each in group[-200:]]
     found = sorted(grouped(recent), key=likeness, reverse=True)[:MOST_CHOICES]
-    found = [each for each in found if "." in each.last.text or heard(wanted.words, each.last.label, True)]
+    found = [each for each in found if "." in each.last.text or mentioned(wanted.words, each.last.label, True)]
     return [offer for series in found for offer in offers_for(run, series, alone=series is found[0])][:MOST_CHOICES]
 
 
-def checked(run: Run, rule: Rule | None) -> Located | Ask:
-    """For a place that a person gave, as a rule or in the task. It must find a number, and lifts no conflict."""
+def check_place(run: TriedCommand, rule: Rule | None) -> Located | Ask:
+    """Checks a place that someone gave, as a rule or in the task. It must find a number, and lifts no conflict."""
     task, catalogue, candidate = run.wanted.task, run.catalogue, run.candidate
     try:
         if rule is None:
@@ -320,10 +336,10 @@ def checked(run: Run, rule: Rule | None) -> Located | Ask:
             rule = rule_for(
                 task, file=file, pattern=task.pattern, key=task.key, occurrence=occurrence, located_by="pattern"
             )
-        hit = collect.find(rule.model_dump(), catalogue.written)[-1]
+        reading = catalogue.read_by(rule)
     except collect.NoValue as error:
         return Ask(f"`{candidate.text}` ran to its end, but {error}.", likeliest(run), candidate)
-    reading, why = catalogue.at(hit, rule.key), None
+    why = None
     if run.conflict:
         why = f"`{candidate.text}` {run.conflict}."
     elif reading and (said := conflict(reading, run.wanted, chosen=True)):
@@ -331,7 +347,7 @@ def checked(run: Run, rule: Rule | None) -> Located | Ask:
     return Located(candidate, rule.model_copy(update={"conflict": why, "located_by": rule.located_by or "pattern"}))
 
 
-def only_file(run: Run) -> str:
+def only_file(run: TriedCommand) -> str:
     written, key = run.catalogue.written, run.wanted.task.key
     names = [
         name

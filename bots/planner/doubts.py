@@ -1,4 +1,6 @@
-"""Holds each command and reading that someone chose against what the authors and the output say."""
+"""Raises a doubt where a model or an agent chose a command that is not the authors', or a number whose label does
+not fit the task. The task is then `inconclusive` until someone else approves.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -6,9 +8,9 @@ from contextlib import suppress
 from functools import cached_property
 
 from bots.planner.candidates import Candidates
-from bots.planner.commands import Commands
-from bots.planner.decision import matched
-from bots.planner.fields import Run
+from bots.planner.commands import AuthorsCommands
+from bots.planner.decision import match_task
+from bots.planner.fields import TriedCommand
 from bots.planner.match import match_in
 from bots.planner.plan import Plan
 from bots.planner.survey import Survey
@@ -22,7 +24,9 @@ from relay.records import Change, Doubt, Experiment, Rule, Task
 from relay.text import one_line
 
 
-class Choices:
+class ChoiceCheck:
+    """Finds who chose each command and each place of a value, and what speaks against their choice."""
+
     def __init__(self, plan: Plan, offered: Candidates) -> None:
         self.plan, self.state, self.offered = plan, plan.state, offered
         self.model = self.state.request.options.model_for("planner") or "a model"
@@ -48,8 +52,8 @@ class Choices:
         tree = now.only(now.entries.keys() - self.editors.keys()) | self.plan.turn.tree(source.tree).only(self.editors)
         return Candidates(Survey(Code(tree)), source.name)
 
-    def doubts(self, runs: Iterable[Run]) -> tuple[Doubt, ...]:
-        """All that the planner has. An agent under evaluation sees no value to choose by."""
+    def doubts(self, runs: Iterable[TriedCommand]) -> tuple[Doubt, ...]:
+        """All the planner's doubts, old and new. An agent under evaluation sees no value to choose by."""
         found = [each for each in self.state.doubts.get("planner", ()) if each.kind == "objection"]
         for run in () if self.state.request.attempt else runs:
             task = run.wanted.task
@@ -77,7 +81,7 @@ class Choices:
         wanted = Wanted.of(task)
         own = self.authors.typed(task.command, wanted) if task.command else None
         edits = frozenset(each.value for each in home.settings if each.kind == "edit")
-        return Commands(self.authors, wanted, own).departure(home.command, home.workdir, edits)
+        return AuthorsCommands(self.authors, wanted, own).departure(home.command, home.workdir, edits)
 
     def of_command(self, task: Task, home: Experiment) -> Iterator[Doubt]:
         author = self.chooser_of_command(task, home)
@@ -101,11 +105,11 @@ class Choices:
                 return None if is_persons(change) else change.author
         return None
 
-    def of_reading(self, run: Run, rule: Rule) -> Iterator[Doubt]:
+    def of_reading(self, run: TriedCommand, rule: Rule) -> Iterator[Doubt]:
         task = run.wanted.task
         author = None if rule.conflict else self.chooser_of_reading(task.id, rule)
         first = Wanted.of(self.state.first_tasks.get(task.id, task))
-        if author and (why := unconfirmed(Run(run.offered, run.candidate, run.observed, first), rule)):
+        if author and (why := why_unconfirmed(run.for_task(first), rule)):
             yield Doubt(
                 kind="reading",
                 author=author,
@@ -121,11 +125,11 @@ def is_persons(change: Change) -> bool:
     return change.kind == "answer" and not change.by_agent
 
 
-def unconfirmed(run: Run, rule: Rule) -> str | None:
+def why_unconfirmed(run: TriedCommand, rule: Rule) -> str | None:
     """Why the task, as it was first given, does not by itself lead to the value that this rule reads."""
-    match = matched(run)
+    match = match_task(run)
     match = match if match.rule else match_in(run)
-    ours, theirs = read_by(run, rule), read_by(run, match.rule)
+    ours, theirs = value_and_hits(run, rule), value_and_hits(run, match.rule)
     if not ours or not match.rivals:
         return "no number is labelled as the task names it"
     if not theirs or not match.rule:
@@ -141,9 +145,9 @@ def unconfirmed(run: Run, rule: Rule) -> str | None:
     return f"the task's wording fits another number, in {match.rivals[0].last.place}"
 
 
-def read_by(run: Run, rule: Rule | None) -> tuple[float, list[collect.Hit]] | None:
+def value_and_hits(run: TriedCommand, rule: Rule | None) -> tuple[float, list[collect.Hit]] | None:
     with suppress(collect.NoValue):
         if rule:
-            hits = collect.find(rule.model_dump(), run.catalogue.written)
+            hits = run.catalogue.hits(rule)
             return collect.observe(rule.model_dump(), [hits])[0], hits
     return None

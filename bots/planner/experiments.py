@@ -10,7 +10,7 @@ from bots.model_tools import ModelTools, has_model, paper_of
 from bots.planner.candidates import Candidate, Candidates
 from bots.planner.decision import Ask, start
 from bots.planner.plan import Plan
-from bots.planner.plan_by_model import Adviser
+from bots.planner.plan_by_model import CommandAdviser
 from bots.planner.programs import add_programs
 from bots.planner.questions import blocks_for
 from bots.planner.seeds import own_seeds
@@ -36,14 +36,14 @@ def plan(turn: Turn) -> Planned:
     waiting = {task.id for task in tasks if is_cell(state, task) and draft.has_programs}
     tasks = [task for task in tasks if task.id not in waiting or has_model(turn)]
     steps = {task.id: start(offered, Wanted.of(task)) for task in tasks}
-    adviser, lack = Adviser(model_tools, offered, steps), None
+    adviser, no_answer = CommandAdviser(model_tools, offered, steps), None
     if has_model(turn) and tasks and (model_tools.paper or any(isinstance(step, Ask) for step in steps.values())):
         try:
-            by_model = Adviser(model_tools, offered, steps)
+            by_model = CommandAdviser(model_tools, offered, steps)
             by_model.advise()
             adviser = by_model
         except NoAnswer as error:
-            lack = error
+            no_answer = error
     groups: dict[tuple[str, int], tuple[Candidate, list[Task]]] = {}
     asks: dict[str, Ask] = {}
     for task in tasks:
@@ -63,17 +63,17 @@ def plan(turn: Turn) -> Planned:
     summary = f"Planned {count(len(live), 'experiment')}: {commands}" if live else "No command could be chosen."
     return draft.outcome(
         "planned",
-        blocks=routing.unanswered(blocks, lack) if lack else blocks,
+        blocks=routing.unanswered(blocks, no_answer) if no_answer else blocks,
         ambiguities=tuple(adviser.notes),
-        doubts=(*state.doubts.get("planner", ()), *adviser.unheeded()),
+        doubts=(*state.doubts.get("planner", ()), *adviser.ignored_disagreements()),
         requests=tuple(adviser.requests(draft.homes)),
-        summary=" ".join([summary, *(block.reason for block in blocks[:1]), str(lack or "")]).strip(),
-        outage=lack.outage if lack else None,
+        summary=" ".join([summary, *(block.reason for block in blocks[:1]), str(no_answer or "")]).strip(),
+        outage=no_answer.outage if no_answer else None,
     )
 
 
 def adopt_changes(draft: Plan) -> None:
-    """Takes in what people have answered or handed back. A new place for a value waits for the unscored run."""
+    """Takes in what people have answered or handed back. A new place for a value waits for the next output."""
     for change in draft.state.adopting:
         for task in (*change.fields, *change.rules):
             home, fields = draft.home(task), change.fields.get(task, {})

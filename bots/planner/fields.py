@@ -1,4 +1,4 @@
-"""For each field of a task and one number of a run: whether they agree, conflict, or nothing says."""
+"""Compares a task with one number, and with the whole execution that printed it: quantity, split, dataset, settings."""
 
 import posixpath
 import re
@@ -22,22 +22,23 @@ from bots.planner.terms import (
     METRICS,
     OTHERS,
     Terms,
-    heard,
     in_full,
     is_like,
     is_number,
     is_same,
+    mentioned,
     names_in,
     terms,
 )
 from bots.repository.code import PROGRAMS
+from relay.artifact.shipped.collect import STREAMS
 
 NAMES_DATASET = r"(?im)\bdata ?set(?:[ _]name)?['\"]?\s*[:=]\s*['\"]?([^\W\d][\w./-]*(?: (?!\w+\s*[:=])[\w-]+)?)"
 
 
 @dataclass
 class Observed:
-    """What an unscored run of a candidate did."""
+    """What an unscored execution did: its numbers, the files that it read, and its options as parsed."""
 
     catalogue: Catalogue
     read: tuple[str, ...] | None
@@ -76,12 +77,15 @@ def conflict(reading: Reading, wanted: Wanted, chosen: bool = False) -> str | No
     return None
 
 
-class Run:
-    """One candidate's run, as it bears on one task."""
+class TriedCommand:
+    """A candidate that has been run, as it bears on one task."""
 
     def __init__(self, offered: Candidates, candidate: Candidate, observed: Observed, wanted: Wanted) -> None:
         self.offered, self.candidate, self.observed, self.wanted = offered, candidate, observed, wanted
         self.survey, self.catalogue = offered.survey, observed.catalogue
+
+    def for_task(self, wanted: Wanted) -> "TriedCommand":
+        return TriedCommand(self.offered, self.candidate, self.observed, wanted)
 
     @cached_property
     def data(self) -> list[str]:
@@ -133,7 +137,7 @@ class Run:
 
     @cached_property
     def dataset(self) -> bool | str:
-        """True if the run is on the task's, False if nothing says; else how it is on another."""
+        """True if it ran on the task's dataset, False if nothing says; else a phrase that names the other one."""
         dataset, called = self.wanted.dataset, self.wanted.task.dataset
         if not dataset:
             return False
@@ -156,7 +160,7 @@ class Run:
         }
         printed = {
             name
-            for log in ("stdout.log", "stderr.log")
+            for log in STREAMS
             if log in self.catalogue.written
             for name in self.catalogue.search(log, NAMES_DATASET, first=100_000)
         }
@@ -172,7 +176,7 @@ class Run:
 
     @cached_property
     def conflict(self) -> str | None:
-        """How the whole run is about something else. A name that the repository does not know is the user's word."""
+        """How the execution is about something else. A name that the repository does not know is the user's word."""
         static = self.candidate.conflict
         if static and self.candidate.given and "runs on" in static and not self.is_known(self.wanted.dataset):
             static = None
@@ -190,26 +194,26 @@ class Run:
             return None
         name = re.escape(self.wanted.task.dataset)
         found = self.catalogue.search(file, rf"(?i)\b(?:[a-z]+-)?{name}(?:-[a-z]+)?\b")
-        return min(found) if found and all(strange_words(terms(each), self.wanted) for each in found) else None
+        return min(found) if found and all(unexplained_words(terms(each), self.wanted) for each in found) else None
 
     def dataset_doubt(self) -> str | None:
         """For a number that does not name the dataset. With no other in the repository, it is the task's."""
         dataset = self.wanted.dataset
         if not dataset or self.dataset is True or self.candidate.given:
             return None
-        if set(dataset) - LOOSE <= heard(dataset, tuple(self.code_words)):
+        if set(dataset) - LOOSE <= mentioned(dataset, tuple(self.code_words)):
             return None
         names = [word for word in names_in(dataset) if not is_number(word) and word not in LOOSE]
-        if names and not heard((*names,), (*self.code_words, *self.said)):
-            for other in (each.script for each in self.survey.entries if heard((*names,), terms(each.script))):
+        if names and not mentioned((*names,), (*self.code_words, *self.said)):
+            for other in (each.script for each in self.survey.entries if mentioned((*names,), terms(each.script))):
                 return f"{other} is named after {self.wanted.task.dataset}, which this program does not mention"
         readme = terms(re.sub(r"\S+\.\w{2,4}\b", "", self.survey.readme[:50_000]))
-        mentioned = heard(dataset, (*readme, *self.offered.title)) >= set(dataset) - LOOSE
+        is_documented = mentioned(dataset, (*readme, *self.offered.title)) >= set(dataset) - LOOSE
         named = [path for path in self.data if name_of(path) and not path.endswith(CONFIG)]
         others = [
             path
             for path in named
-            if not mentioned
+            if not is_documented
             or (
                 set(name_of(path)) <= set(readme)
                 and len(
@@ -232,7 +236,10 @@ class Run:
             f"the code loads {loaded[0]}, and nothing says that this is {self.wanted.task.dataset}" if loaded else None
         )
 
-    def name_doubt(self, reading: Reading, unheard: list[str], strange: list[str]) -> str | None:
+    def says_instead(self, reading: Reading, printed: str, asked: str) -> str:
+        return f"the output says {self.catalogue.quote(printed, reading)} and not {self.wanted.quote(asked)}"
+
+    def name_doubt(self, reading: Reading, unmentioned: list[str], unexplained: list[str]) -> str | None:
         """For words of the task that neither the number nor the run has. Harmless unless they may mean another run."""
         wanted = self.wanted
         for each in () if self.candidate.given else self.candidate.parameters:
@@ -243,12 +250,12 @@ class Run:
         for name, number in wanted.settings.items() if any(is_number(each[0]) for each in unnamed) else ():
             if name.rstrip("s") not in COUNTERS and number not in self.said and not self.candidate.given:
                 return f"nothing says which argument of the command is the task's {wanted.quote(name)}"
-        if not unheard:
+        if not unmentioned:
             return None
-        own = heard(tuple(unheard), self.offered.title, True)
-        rest = [word for word in unheard if word not in own]
-        if strange:
-            return f"the output says {self.catalogue.quote(strange[0], reading)} and not {wanted.quote(unheard[0])}"
+        own = mentioned(tuple(unmentioned), self.offered.title, True)
+        rest = [word for word in unmentioned if word not in own]
+        if unexplained:
+            return self.says_instead(reading, unexplained[0], unmentioned[0])
         readme = frozenset(terms(self.survey.readme[:50_000]))
         # A paper says "soil pH" for a program's "pH". Any number of a regression could be called an effect.
         spoken_of = (
@@ -286,7 +293,7 @@ class Run:
             for word in terms(each.script)
         )
         for word in rest:
-            in_code = bool(heard((word,), tuple(self.code_words))) or word in self.code_words
+            in_code = bool(mentioned((word,), tuple(self.code_words))) or word in self.code_words
             written = re.search(rf"(?i)(?<![a-z]){re.escape(word)}", wanted.task.metric)
             is_name = bool(written and re.search(r".[A-Z]", written.string[written.start() :].split()[0]))
             kinds = next((each for each in KINDS if word in each), frozenset[str]())
@@ -301,10 +308,10 @@ class Run:
         return None
 
 
-def strange_words(words: Terms, wanted: Wanted, run: Run | None = None) -> list[str]:
+def unexplained_words(words: Terms, wanted: Wanted, run: TriedCommand | None = None) -> list[str]:
     """The names among these that neither the task nor the run explains."""
     own = names_in(words)
-    known = heard(own, (*wanted.words, *terms(wanted.task.settings)), True) | FILLER | LOOSE
+    known = mentioned(own, (*wanted.words, *terms(wanted.task.settings)), True) | FILLER | LOOSE
     if run:
-        known |= heard(own, run.said)
+        known |= mentioned(own, run.said)
     return [word for word in own if word not in known and word[0] != "@"]

@@ -1,4 +1,4 @@
-"""Renders `experiments/`: a launcher for each experiment, the extraction rules, and the helpers that both need."""
+"""Writes `experiments/`: a launcher for each experiment, where each value is read, and the helpers that both need."""
 
 import json
 import re

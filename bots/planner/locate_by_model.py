@@ -1,4 +1,4 @@
-"""A model points at a task's value in masked output. The rule is then written as for any other reading."""
+"""A model says which number is a task's value, in output whose results are hidden. That place becomes the rule."""
 
 import re
 from collections.abc import Callable
@@ -10,25 +10,24 @@ from pydantic import Field
 from bots.model_tools import PAGE, page
 from bots.model_tools.masks import mask_output
 from bots.planner.catalogue import Catalogue, logs
-from bots.planner.decision import Ask, checked
-from bots.planner.fields import Run
+from bots.planner.decision import Ask, check_place
+from bots.planner.fields import TriedCommand
 from bots.planner.locators import glob_for, pattern_of, rule_for
-from bots.planner.plan_by_model import Adviser
+from bots.planner.plan_by_model import CommandAdviser
 from bots.planner.questions import label
 from relay.artifact.shipped import collect, numerals
 from relay.models.tools import Done, Refused
 from relay.records import Ambiguity, Experiment, Rule, Task
 
 
-class Pointer:
-    def __init__(self, adviser: Adviser, experiment: Experiment, runs: dict[str, Run], asks: dict[str, Ask]) -> None:
-        self.adviser, self.model_tools, self.experiment, self.runs, self.asks = (
-            adviser,
-            adviser.model_tools,
-            experiment,
-            runs,
-            asks,
-        )
+class ValueLocator:
+    """The tools with which a model says where a value is, and what it has said with them."""
+
+    def __init__(
+        self, adviser: CommandAdviser, experiment: Experiment, runs: dict[str, TriedCommand], asks: dict[str, Ask]
+    ) -> None:
+        self.adviser, self.model_tools = adviser, adviser.model_tools
+        self.experiment, self.runs, self.asks = experiment, runs, asks
         said = (
             text for task in adviser.tasks.values() for text in (task.metric, task.dataset, task.where, task.settings)
         )
@@ -47,7 +46,7 @@ class Pointer:
     def masked(self, text: str) -> str:
         return mask_output(text, self.settings)
 
-    def point(self, may_ask: bool) -> str | None:
+    def locate(self, may_ask: bool) -> str | None:
         """Returns why any task is left open. Raises `NoAnswer`."""
         tools: list[Callable[..., Any]] = [self.read_output, self.value_is_at, self.value_is_in, self.take_offer]
         tools += [self.adviser.plan, self.adviser.ask_user, self.finish, *[self.ask_for_code] * may_ask]
@@ -147,11 +146,11 @@ class Pointer:
         return "Fixed."
 
     def accept(self, task: Task, rule: Rule, reason: str) -> None:
-        found = checked(self.runs[task.id], rule.model_copy(update={"located_by": "model"}))
+        found = check_place(self.runs[task.id], rule.model_copy(update={"located_by": "model"}))
         if isinstance(found, Ask) or found.rule.conflict:
             why = found.reason if isinstance(found, Ask) else found.rule.conflict
             raise Refused(mask_output(re.sub(r"gives '.*'", "gives text", why or "")))
-        self.rules[task.id], hit = found.rule, collect.find(rule.model_dump(), self.catalogue.written)[-1]
+        self.rules[task.id], hit = found.rule, self.catalogue.hits(rule)[-1]
         gap = self.open[task.id]
         if gap != self.asks[task.id].reason:  # it quotes lines with their numbers hidden, which a person cannot read
             gap = f'The labels in the output did not settle which number is "{task.metric}".'

@@ -1,4 +1,4 @@
-"""Writes down where a number stands, as a rule that finds the same place in another run."""
+"""Writes the rule for a number: a pattern or a key that finds the same place in the output of another execution."""
 
 import re
 from collections.abc import Iterator

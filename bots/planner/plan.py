@@ -1,6 +1,5 @@
 """The plan as it changes in one turn: which task is with which experiment, and what each has tried before."""
 
-import posixpath
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -10,6 +9,7 @@ from bots.execution.executor import outputs_of
 from bots.planner.candidates import Candidate
 from bots.planner.launchers import launchers
 from bots.planner.seeds import seeded
+from bots.planner.survey.entry import file_stem
 from bots.repository.code import Code
 from relay.artifact.shipped import collect
 from relay.bot import Turn
@@ -31,7 +31,13 @@ class Plan:
     def has_programs(self) -> bool:
         return any(each.program for each in self.experiments.values())
 
+    @property
+    def known(self) -> dict[str, Experiment]:
+        """The present experiments, and those that tasks have left."""
+        return self.tried | self.experiments
+
     def home(self, task: str) -> Experiment | None:
+        """The experiment that a task is with."""
         return self.experiments.get(self.homes.get(task, ""))
 
     def history(self, task: str) -> list[Experiment]:
@@ -68,9 +74,8 @@ class Plan:
         return self.experiments[experiment.name]
 
     def place(self, tasks: list[Task], candidate: Candidate, trials: int) -> Experiment:
-        """Tasks with the same command share an experiment."""
-        known = (self.tried | self.experiments).values()
-        same = (each for each in known if (each.candidate, each.trials) == (candidate.text, trials))
+        """Moves tasks to the experiment for a command. Tasks with the same command share one."""
+        same = (each for each in self.known.values() if (each.candidate, each.trials) == (candidate.text, trials))
         experiment = next(same, None) or self.new(candidate, tasks, trials)
         for task in tasks:
             experiment = self.join(task.id, experiment)
@@ -81,10 +86,10 @@ class Plan:
             dict.fromkeys([*self.code.started_by(candidate.command, candidate.workdir), *candidate.scripts])
         )
         named = len(tasks) == 1 and not re.fullmatch(r"task\d+", tasks[0].id)
-        stem = posixpath.splitext(posixpath.basename(scripts[-1]))[0] if scripts and not named else ""
+        stem = file_stem(scripts[-1]) if scripts and not named else ""
         stem = stem or (tasks[0].id if tasks else "program")
         stem = re.sub(r"[^A-Za-z0-9_-]+", "_", stem).strip("_-")[:60].lower() or "experiment"
-        taken = self.tried.keys() | self.experiments.keys()
+        taken = self.known
         names = (f"{stem}_{number + 1}" if number else stem for number in range(len(taken) + 1))
         seeding = seeded(
             candidate.command, candidate.workdir, self.code, [each for each in scripts if each in self.code.tree]
@@ -109,7 +114,7 @@ class Plan:
         )
 
     def with_scores_kept(self, new: Experiment) -> Experiment:
-        """Scored runs stay valid while tasks come and go, if what they stored has the values of those that came."""
+        """Keeps the scored executions valid as tasks come and go, if their stored output has the new tasks' values."""
         state, old = self.state, self.state.experiments.get(new.name)
         if old is None or new == old:
             return new

@@ -1,4 +1,4 @@
-"""A model plans where the task's words do not decide, and holds the plan against the paper."""
+"""A model chooses commands where the task's words do not decide, and compares the plan with the paper."""
 
 import posixpath
 import re
@@ -24,7 +24,9 @@ UNSETTLED_IN_OLD_LOGS = "Rules did not settle which command gives this value."
 NEW_SCRIPT = re.compile(r"python ((?:\w[\w-]*/)*\w[\w-]*\.py)(?= |$)")
 
 
-class Adviser:
+class CommandAdviser:
+    """The tools with which a model chooses commands, and what it has chosen with them."""
+
     def __init__(
         self,
         model_tools: ModelTools,
@@ -37,7 +39,7 @@ class Adviser:
         self.model_tools, self.offered, self.steps = model_tools, offered, dict(steps)
         self.tasks = {name: model_tools.turn.state.tasks[name] for name in steps}
         self.trials: dict[str, int] = {}
-        """For each task that the model planned, the runs in one observation."""
+        """For each task that the model planned, the executions that one value sums up."""
         self.wishes: dict[tuple[str, ...], list[str]] = {}
         """For some tasks, what the repairer is to write or change."""
         self.notes: list[Ambiguity] = []
@@ -182,7 +184,7 @@ class Adviser:
             )
         return "Recorded."
 
-    def unheeded(self) -> Iterator[Doubt]:
+    def ignored_disagreements(self) -> Iterator[Doubt]:
         """The disagreements for which it asked for no edit, and planned no command either."""
         for note in self.by_option:
             if tasks := tuple(task for task in note.tasks if task not in self.trials):

@@ -90,7 +90,7 @@ def add_programs(draft: Plan, offered: Candidates, paper: Paper | None) -> None:
     ]
     for number, alone in enumerate(complete[:MAX_PROGRAMS], 1):
         entry = every[alone]
-        # All the earlier steps of a recipe would cost their square. `in_order` adds those that turn out to matter.
+        # All the earlier steps of a README would cost their square. `in_order` adds those that turn out to matter.
         experiment = draft.new(
             as_candidate(offered, entry, steps_before(offered.survey, entry, (entry,))), [], trials=1
         )

@@ -1,4 +1,4 @@
-"""Puts what matching left open to a person: one question for all the tasks that one answer settles."""
+"""Words the questions and their choices. Tasks that one answer settles share one question."""
 
 import re
 from collections.abc import Callable, Mapping

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from bots.planner.catalogue.line_filter import Named
+from bots.planner.catalogue.line_filter import NamedNumbers
 from bots.planner.terms import (
     BROAD,
     COUNTERS,
@@ -36,6 +36,8 @@ SPREADS = frozenset({"std", "sem"})
 
 @dataclass(frozen=True)
 class Wanted:
+    """The number that a task asks for."""
+
     task: Task
     words: Terms
     """All that the task says of the value, in order."""
@@ -99,13 +101,13 @@ class Wanted:
         )
 
 
-def named_by(tasks: Iterable[Wanted]) -> Named:
+def numbers_named_by(tasks: Iterable[Wanted]) -> NamedNumbers:
     counts, others = set[float](), set[float]()
     for each in tasks:
         for name, number in each.settings.items():
             (counts if name in COUNTERS else others).add(abs(float(number)))
         others.update(map(float, filter(is_number, (*each.words, *terms(each.task.settings)))))
-    return Named(frozenset(counts), frozenset(others))
+    return NamedNumbers(frozenset(counts), frozenset(others))
 
 
 def marks_in(words: Terms) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""The words of tasks, commands and output, and when two spellings name the same thing."""
+"""Turns the text of tasks, commands and output into terms, words in one spelling, and compares them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,10 +9,10 @@ from bots.vocabulary import VOCABULARY
 
 Terms = tuple[str, ...]
 
-FIELDS = facts("bots.planner", "fields")
-SYNONYMS: dict[str, str] = VOCABULARY["synonyms"] | FIELDS["synonyms"]
+WORDS = facts("bots.planner", "terms")
+SYNONYMS: dict[str, str] = VOCABULARY["synonyms"] | WORDS["synonyms"]
 PHRASES = [
-    *((re.compile(phrase), f" {word} ") for phrase, word in FIELDS["phrases"].items()),
+    *((re.compile(phrase), f" {word} ") for phrase, word in WORDS["phrases"].items()),
     *((re.compile(rf"(?<![a-z])(?:{phrase})"), f" {word} ") for phrase, word in VOCABULARY["phrases"].items()),
 ]
 TOKEN = re.compile(r"\b[fr]\d\b|\w+#\d+|@\d+|[^\W\d_]+|\d+(?:\.\d+)?(?:e-?\d+)?")
@@ -20,6 +20,7 @@ TOKEN = re.compile(r"\b[fr]\d\b|\w+#\d+|@\d+|[^\W\d_]+|\d+(?:\.\d+)?(?:e-?\d+)?"
 
 @lru_cache(maxsize=1 << 16)
 def terms(text: str | None) -> Terms:
+    """The words of a text, each in one spelling: "Val. acc" gives ("validation", "accuracy"). Not for messages."""
     # "Model A" names one, and "a model" none.
     text = re.sub(
         r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z]{3})|(?<=[A-Z]{3})(?=[A-Z][a-z]{3})", " ", text or ""
@@ -27,10 +28,10 @@ def terms(text: str | None) -> Terms:
     text = re.sub(r"_|(?<=\w)['’]s\b|\ba (?=[a-zA-Z])", " ", text).lower()
     for phrase, word in PHRASES:
         text = phrase.sub(word, text)
-    return tuple(map(usual, TOKEN.findall(text)))
+    return tuple(map(normalised, TOKEN.findall(text)))
 
 
-def usual(word: str) -> str:
+def normalised(word: str) -> str:
     if word[0].isdecimal():
         return f"{float(word):g}"
     if word not in SYNONYMS and len(word) > 3:
@@ -40,7 +41,7 @@ def usual(word: str) -> str:
 
 def in_full(term: str) -> str:
     """A term of the vocabulary as a message spells it: "p-value" for "pvalue"."""
-    return str(FIELDS["in_full"].get(term, term))
+    return str(WORDS["in_full"].get(term, term))
 
 
 def as_written(term: str, texts: Iterable[str | None]) -> str:
@@ -54,18 +55,18 @@ def as_written(term: str, texts: Iterable[str | None]) -> str:
     return in_full(term)
 
 
-def named(*lists: Iterable[str]) -> frozenset[str]:
-    return frozenset(usual(word) for each in lists for word in each)
+def term_set(*lists: Iterable[str]) -> frozenset[str]:
+    return frozenset(normalised(word) for each in lists for word in each)
 
 
-FILLER = named(VOCABULARY["filler"], FIELDS["filler"]) - {"a"}
-METRICS = named(VOCABULARY["metrics"], FIELDS["metrics"])
-SPLITS, PREPOSITIONS = named(VOCABULARY["splits"]), named(VOCABULARY["prepositions"])
-MARKS, STATISTICS, LOOSE = named(FIELDS["marks"]), named(FIELDS["statistics"]), named(FIELDS["loose"])
-OTHERS = named(VOCABULARY["qualifiers"], FIELDS["others"]) - MARKS
-EPOCHS, FOLDS, BROAD = named(FIELDS["epochs"]), named(FIELDS["folds"]), named(FIELDS["broad_metrics"])
-CONTRASTS, OWN, ASIDE = named(FIELDS["contrasts"]), named(FIELDS["own_method"]), named(FIELDS["aside"])
-KINDS = [named(each) for each in FIELDS["kinds"]]
+FILLER = term_set(VOCABULARY["filler"], WORDS["filler"]) - {"a"}
+METRICS = term_set(VOCABULARY["metrics"], WORDS["metrics"])
+SPLITS, PREPOSITIONS = term_set(VOCABULARY["splits"]), term_set(VOCABULARY["prepositions"])
+MARKS, STATISTICS, LOOSE = term_set(WORDS["marks"]), term_set(WORDS["statistics"]), term_set(WORDS["loose"])
+OTHERS = term_set(VOCABULARY["qualifiers"], WORDS["others"]) - MARKS
+EPOCHS, FOLDS, BROAD = term_set(WORDS["epochs"]), term_set(WORDS["folds"]), term_set(WORDS["broad_metrics"])
+CONTRASTS, OWN, ASIDE = term_set(WORDS["contrasts"]), term_set(WORDS["own_method"]), term_set(WORDS["aside"])
+KINDS = [term_set(each) for each in WORDS["kinds"]]
 COUNTERS = EPOCHS | FOLDS
 NO_NAME = FILLER | METRICS | SPLITS | STATISTICS | COUNTERS | MARKS | {"coefficient", "@1"}
 """Words that cannot be the name of a method, a dataset or a condition."""
@@ -79,12 +80,12 @@ def names_in(words: Iterable[str]) -> Terms:
     return tuple(word for word in words if word not in NO_NAME and "#" not in word)
 
 
-def is_cut(short: str, words: Sequence[str]) -> bool:
+def abbreviates(short: str, words: Sequence[str]) -> bool:
     """Whether `short` is the beginnings of these words, run together: "fmnist", "logreg", "rf". No number is cut."""
     if not words or not short:
         return not words and not short
     sizes = [len(words[0])] if is_number(words[0]) else range(len(words[0]), 0, -1)
-    return any(short.startswith(words[0][:size]) and is_cut(short[size:], words[1:]) for size in sizes)
+    return any(short.startswith(words[0][:size]) and abbreviates(short[size:], words[1:]) for size in sizes)
 
 
 def is_like(one: str, other: str) -> bool:
@@ -105,7 +106,7 @@ def spans(words: Terms) -> list[tuple[int, int]]:
 
 
 @lru_cache(maxsize=1 << 16)
-def heard(asked: Terms, said: Terms, shortened: bool = False) -> frozenset[str]:
+def mentioned(asked: Terms, said: Terms, shortened: bool = False) -> frozenset[str]:
     """The words of `asked` that `said` has: spelt out, or with `shortened`, where either side abbreviates."""
     found, joined = set(asked) & set(said), {"".join(said[start:end]) for start, end in spans(said)}
     found |= {word for word in asked if word in joined and not is_number(word)}
@@ -117,10 +118,14 @@ def heard(asked: Terms, said: Terms, shortened: bool = False) -> frozenset[str]:
         found |= {word for word in asked if any(is_like(word, other) for other in rest)}
         for part in (asked[start:end] for start, end in spans(asked)):
             short = (word for word in names_in(said) if word not in part and not is_number(word))
-            if part[0] not in FILLER and part[-1] not in PREPOSITIONS and any(is_cut(word, part) for word in short):
+            if (
+                part[0] not in FILLER
+                and part[-1] not in PREPOSITIONS
+                and any(abbreviates(word, part) for word in short)
+            ):
                 found.update(part)
         parts = [part for start, end in spans(said) if not set(part := said[start:end]) & (PREPOSITIONS | METRICS)]
-        found |= {word for word in names_in(asked) if any(is_cut(word, part) for part in parts)}
+        found |= {word for word in names_in(asked) if any(abbreviates(word, part) for part in parts)}
     return frozenset(found)
 
 
@@ -138,4 +143,4 @@ def is_same(one: Terms, other: Terms, shortened: bool = False) -> bool:
         return False
     if len(one) == len(other) == 1:
         return is_like(first, second)
-    return is_cut(first, other) if len(first) < len(second) else is_cut(second, one)
+    return abbreviates(first, other) if len(first) < len(second) else abbreviates(second, one)

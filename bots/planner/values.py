@@ -1,4 +1,4 @@
-"""After the unscored runs: fixes where each task's value is read, moves it to its next candidate, or asks."""
+"""After the unscored executions: records where each task's value is read, moves it to its next command, or asks."""
 
 from dataclasses import replace
 from functools import cache, cached_property
@@ -8,16 +8,16 @@ from bots.execution.executor import outputs_of
 from bots.model_tools import ModelTools
 from bots.planner.candidates import Candidate, Candidates
 from bots.planner.catalogue import Catalogue
-from bots.planner.catalogue.line_filter import Named
-from bots.planner.decision import Ask, Located, Offer, Try, checked, decide, elsewhere, start
-from bots.planner.fields import Observed, Run
+from bots.planner.catalogue.line_filter import NamedNumbers
+from bots.planner.decision import Ask, Located, Offer, Try, check_place, decide, start, unsupported_hint
+from bots.planner.fields import Observed, TriedCommand
 from bots.planner.plan import Plan
 from bots.planner.proposals import proposals
 from bots.planner.survey import Survey
 from bots.planner.tables import is_cell
 from bots.planner.tables.labels import other_caption, siblings
-from bots.planner.task_fields import Wanted, named_by
-from bots.planner.terms import heard, terms
+from bots.planner.task_fields import Wanted, numbers_named_by
+from bots.planner.terms import mentioned, terms
 from relay.artifact.shipped import collect
 from relay.bot import Turn
 from relay.models.conversation import NoAnswer
@@ -27,13 +27,15 @@ from relay.text import one_line
 UNPLACED = "Check it by hand with `relay judge RUN`, or run `relay take RUN` and give it a `command` and a `pattern`."
 
 
-class Reader:
+class ValueFinder:
+    """Takes the open tasks through `decision`, and gathers what comes of it for the turn's outcome."""
+
     def __init__(self, turn: Turn) -> None:
         self.turn, self.state, self.model_tools = turn, turn.state, ModelTools(turn)
         self.plan = Plan(turn, self.model_tools.code)
         self.offered = Candidates(Survey(self.model_tools.code), self.state.request.source.name)
         self.observed = cache(self.observe)
-        tries = self.state.executions[self.state.tries_from :]  # a hand-back may have mended what failed before it
+        tries = self.state.executions[self.state.tries_from :]  # a hand-back may have fixed what failed before it
         self.failures = {run.experiment: run.failure for run in tries if run.purpose != "scored"}
         self.chosen = {task: rule for change in self.state.adopting for task, rule in change.rules.items()}
         self.asks: dict[str, Ask] = {}
@@ -44,7 +46,7 @@ class Reader:
         self.requests: list[Request] = []
         self.moved: list[Experiment] = []
         self.retried: list[str] = []
-        self.lack: NoAnswer | None = None
+        self.no_answer: NoAnswer | None = None
         self.earlier: dict[str, Rule] = {}
         """Where someone had placed a value before the code was patched."""
         for each in self.state.live:
@@ -68,8 +70,8 @@ class Reader:
         return Observed(Catalogue(outputs_of(self.turn, run).get("trial0", {}), self.named), run.read, run.options)
 
     @cached_property
-    def named(self) -> Named:
-        return named_by(map(Wanted.of, self.state.tasks.values()))
+    def named(self) -> NamedNumbers:
+        return numbers_named_by(map(Wanted.of, self.state.tasks.values()))
 
     def seen(self, experiment: Experiment) -> Observed | str | None:
         """What it did, or why it stopped. None if it has yet to run."""
@@ -86,11 +88,11 @@ class Reader:
         )
         return replace(found, given=given)
 
-    def run(self, task: Task) -> Run | None:
-        """Of the task's present experiment."""
+    def run(self, task: Task) -> TriedCommand | None:
+        """What the task's present experiment did. None if it failed or has yet to run."""
         home, wanted = self.plan.home(task.id), Wanted.of(task)
         if home and isinstance(seen := self.seen(home), Observed):
-            return Run(self.offered, self.candidate(home, wanted), seen, wanted)
+            return TriedCommand(self.offered, self.candidate(home, wanted), seen, wanted)
         return None
 
     def is_open(self, task: Task) -> bool:
@@ -108,8 +110,8 @@ class Reader:
         if run and task == UNNAMED:
             self.propose(run)
         elif run and task.id in self.chosen:
-            self.conclude(task, checked(run, self.chosen[task.id]))
-        elif run and task.id in self.earlier and isinstance(kept := checked(run, self.earlier[task.id]), Located):
+            self.conclude(task, check_place(run, self.chosen[task.id]))
+        elif run and task.id in self.earlier and isinstance(kept := check_place(run, self.earlier[task.id]), Located):
             self.conclude(task, kept)
         elif is_cell(self.state, task) and task.id not in self.plan.given and self.plan.has_programs:
             self.match_cell(task)
@@ -117,8 +119,8 @@ class Reader:
             self.match(task)
 
     def match_cell(self, task: Task) -> None:
-        """By the file that the paper includes, else by label in any output, else by the table's other cells."""
-        state, known, wanted = self.state, self.plan.tried | self.plan.experiments, Wanted.of(task)
+        """Finds a table's cell: by the file that the paper includes, else by label, else by the other cells."""
+        state, known, wanted = self.state, self.plan.known, Wanted.of(task)
         placed = state.placed.places.get(task.id) if state.placed else None
         trials = home.trials if (home := self.plan.home(task.id)) else task.seeds
         homes = {each.candidate: each for each in known.values() if each.trials == trials and self.seen(each)}
@@ -134,14 +136,14 @@ class Reader:
                     again = decide(self.offered, by_name, every, runs, may_try=False)
                     step = again if isinstance(again, Located) else step
         if isinstance(step, Located) and not placed:
-            step = self.unconfirmed(task, step, homes[step.candidate.text]) or step
+            step = self.row_question(task, step, homes[step.candidate.text]) or step
         self.retried.append(task.id)
         if isinstance(step, Located):
             self.plan.join(task.id, homes[step.candidate.text])
-            self.conclude(task, (placed and self.torn(task, step, placed)) or step)
+            self.conclude(task, (placed and self.disagreement_question(task, step, placed)) or step)
         elif placed:
             self.plan.join(task.id, known[placed.experiment])
-            self.fix(task.id, placed.rule)
+            self.record_rule(task.id, placed.rule)
         elif isinstance(step, Try):
             self.moved.append(self.plan.place([task], step.candidate, trials))
         elif step.absent or (not step.home and not any(map(selects, (each.candidate for each in step.offers)))):
@@ -151,7 +153,7 @@ class Reader:
                 [
                     "It was not found in the output, by its labels or by the other numbers of its table.",
                     *failed[:1],
-                    elsewhere(self.offered),
+                    unsupported_hint(self.offered),
                 ]
             ).rstrip()
             self.blocks.append(Block(task=task.id, reason=reason, next_step=UNPLACED))
@@ -159,18 +161,18 @@ class Reader:
             if step.home:
                 self.plan.join(task.id, homes[step.home.text])
             reason = step.reason
-            for each in (each for each in homes.values() if each.program):  # as run, without its recipe's other steps
+            for each in (each for each in homes.values() if each.program):  # as run, without the steps before it
                 reason = reason.replace(f"`{each.candidate}`", f"`{each.shown}`")
             self.asks[task.id] = step._replace(reason=reason)
 
-    def unconfirmed(self, task: Task, found: Located, experiment: Experiment) -> Ask | None:
+    def row_question(self, task: Task, found: Located, experiment: Experiment) -> Ask | None:
         """The question to ask if nothing about a number says that it is this row's, or if it is another table's."""
         cells, own, tables = self.state.cells, self.state.cells[task.id], self.state.tables
         column = [name for name, each in cells.items() if (each.table, each.column) == (own.table, own.column)]
         labels = [set(terms((self.state.tasks[name].where or "").partition(": ")[2])) for name in column]
         special = tuple(labels[column.index(task.id)] - set.intersection(*labels))
-        run = Run(self.offered, found.candidate, self.observed(experiment.name), Wanted.of(task))
-        reading = run.catalogue.at(collect.find(found.rule.model_dump(), run.catalogue.written)[-1], found.rule.key)
+        run = TriedCommand(self.offered, found.candidate, self.observed(experiment.name), Wanted.of(task))
+        reading = run.catalogue.read_by(found.rule)
         if not reading:
             return None
         offers, shown = [Offer(found.candidate, reading, found.rule, "")], one_line(reading.source, 100)
@@ -180,18 +182,18 @@ class Reader:
         if not special or run.dataset is True:
             return None
         said = (*reading.label, *reading.near, *reading.outer, *reading.topic, *reading.settings.values(), *run.said)
-        if heard(special, said, True) or set(special) & {*said, *found.candidate.heard}:
+        if mentioned(special, said, True) or set(special) & {*said, *found.candidate.mentioned}:
             return None
         reason = f"The output has `{shown}`, but nothing says which row of the paper's table that is."
         return Ask(reason, offers, found.candidate)
 
     def value(self, experiment: str, rule: Rule) -> tuple[float, float]:
-        """What a rule reads in the unscored run, and half the worth of its last digit."""
-        hits = collect.find(rule.model_dump(), self.observed(experiment).catalogue.written)
+        """What a rule reads in the unscored execution, and half the worth of its last digit."""
+        hits = self.observed(experiment).catalogue.hits(rule)
         value, scale = collect.observe(rule.model_dump(), [hits])
         return value, scale * 10 ** -len(hits[0].text.partition(".")[2]) / 2
 
-    def torn(self, task: Task, labelled: Located, placed: Placement) -> Ask | None:
+    def disagreement_question(self, task: Task, labelled: Located, placed: Placement) -> Ask | None:
         """The question to ask if a cell's labels and the rest of its table lead to different values."""
         home = self.plan.homes[task.id]
         (one, step), (other, its_step) = self.value(home, labelled.rule), self.value(placed.experiment, placed.rule)
@@ -202,9 +204,8 @@ class Reader:
             (placed.experiment, placed.rule, "fits the rest of the table"),
             (home, labelled.rule, "fits the labels"),
         ):
-            catalogue, known = self.observed(name).catalogue, self.plan.tried | self.plan.experiments
-            reading = catalogue.at(collect.find(rule.model_dump(), catalogue.written)[-1], rule.key)
-            offers.append(Offer(self.candidate(known[name], Wanted.of(task)), reading, rule, remark))
+            reading = self.observed(name).catalogue.read_by(rule)
+            offers.append(Offer(self.candidate(self.plan.known[name], Wanted.of(task)), reading, rule, remark))
         reason = "Its labels fit one number of the output, but the other numbers of its table point to another."
         return Ask(reason, offers, offers[1].candidate)
 
@@ -242,19 +243,20 @@ class Reader:
             )
 
     def stop(self, task: Task, home: Experiment, failure: Failure, others: list[str]) -> None:
-        """Every candidate failed, so the best one's failure is what is to be mended."""
+        """Every candidate failed, so the best one's failure is the one to repair."""
         block = routing.stopped_by(home, failure)[0]
         self.retried.append(task.id)
         self.blocks.append(block.model_copy(update={"task": task.id, "reason": " ".join([block.reason, *others])}))
 
     def conclude(self, task: Task, step: Located | Ask) -> None:
         if isinstance(step, Ask):
-            more = f" {elsewhere(self.offered)}" * step.absent
+            more = f" {unsupported_hint(self.offered)}" * step.absent
             self.asks[task.id] = step._replace(reason=(step.reason + more).rstrip())
         else:
-            self.fix(task.id, step.rule)
+            self.record_rule(task.id, step.rule)
 
-    def fix(self, task: str, rule: Rule) -> None:
+    def record_rule(self, task: str, rule: Rule) -> None:
+        """Puts in the plan where a task's value is read."""
         home = self.plan.experiments[self.plan.homes[task]]
         observed = self.observed(home.name)
         # A summary of such a file would take in the authors' old rows too.
@@ -263,11 +265,11 @@ class Reader:
         files = {"cleared": tuple(cleared), "emptied": tuple(sorted({*home.emptied, *emptied}))}
         self.plan.update(home.name, rules=home.rules | {task: rule}, **files)
 
-    def propose(self, run: Run) -> None:
-        """From the main command, or else from the first documented program that reports a metric."""
+    def propose(self, run: TriedCommand) -> None:
+        """Proposes tasks from the main command, or else from the first documented program that reports a metric."""
         main, wanted = self.plan.experiments[self.plan.homes[UNNAMED.id]], run.wanted
         runs = (
-            (each, Run(self.offered, self.candidate(each, wanted), seen, wanted))
+            (each, TriedCommand(self.offered, self.candidate(each, wanted), seen, wanted))
             for each in (main, *self.state.programs)
             if isinstance(seen := self.seen(each), Observed)
         )
@@ -278,9 +280,9 @@ class Reader:
         for task, rule in found:
             self.proposed.append(task)
             self.plan.join(task.id, home)
-            self.fix(task.id, rule)
+            self.record_rule(task.id, rule)
 
 
 def selects(candidate: Candidate) -> bool:
     """Whether the task's words chose something in the command."""
-    return bool(candidate.dataset or candidate.heard)
+    return bool(candidate.dataset or candidate.mentioned)

@@ -9,7 +9,7 @@ from helpers import Asked, value_in
 from bots.planner import catalogue, match
 from bots.planner.catalogue import Catalogue, line_filter
 from bots.planner.fields import Observed
-from bots.planner.tables.output import Output
+from bots.planner.tables.output import OutputNumbers
 from relay.artifact.shipped import collect, numerals, streaming, windows
 
 PARTS = [
@@ -167,7 +167,7 @@ def test_a_line_that_was_left_out_still_shows_its_split_to_a_typed_pattern(short
 
 
 def test_a_table_is_placed_only_where_no_line_is_left_out(short_is_long):
-    numbers = Output({"run": Observed(catalogue_of(TRAINING, unbroken=10), None, {})}).numbers
+    numbers = OutputNumbers({"run": Observed(catalogue_of(TRAINING, unbroken=10), None, {})}).numbers
     assert [each.reading.line for each in numbers] == list(range(31, 41))
 
 

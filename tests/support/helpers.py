@@ -15,7 +15,7 @@ from bots.planner.catalogue import Catalogue
 from bots.planner.decision import Ask, decide, start
 from bots.planner.fields import Observed
 from bots.planner.survey import Survey
-from bots.planner.task_fields import Wanted, named_by
+from bots.planner.task_fields import Wanted, numbers_named_by
 from bots.repository.code import Code
 from relay import events as ev
 from relay.artifact.shipped import collect
@@ -145,7 +145,7 @@ def value_in(output, metric, file="stdout.log", files=None, **fields):
     with tempfile.TemporaryDirectory() as folder:
         offered = Candidates(Survey(code_of(Path(folder), files or {"run.py": "print()"})), "study")
         every = offered.of(wanted)
-        seen = Observed(Catalogue(written, named_by([wanted])), None, {})
+        seen = Observed(Catalogue(written, numbers_named_by([wanted])), None, {})
         step = decide(offered, wanted, every, {every[0].text: seen}, may_try=False)
     if isinstance(step, Ask):
         raise Asked(step)

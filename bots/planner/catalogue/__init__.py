@@ -1,4 +1,19 @@
-"""The catalogue: every number that a run wrote, as one record each, with what the output says that it is."""
+"""The catalogue: every number that an execution wrote, as one `Reading` each, with the words that label it.
+
+To teach it an output format, first record an example in tests/planner_items/NAME.toml: copy tabulate-grid.toml, and put
+in your output and the values that it holds. `python ops/benchmark_planner.py -v NAME` then says which of them are not
+found, and why. Add to one of these until all are right; the test suite runs the example from then on.
+
+    What is new                                          Where it goes
+    a kind of file, such as XML                          a function in `FILE_FORMATS`, at the end of files.py
+    a line whose labels do not stand by their numbers    a function in `LINE_FORMATS`, at the end of lines.py
+    digits that are no value, such as a log's prefix     `NOISE` in lines.py
+    a way to draw a table's columns                      `SEPARATORS` in tables.py
+    a library whose lines imply their split              a class like `Keras` in text.py, called from `in_text`
+    a name or an abbreviation of a metric                `metrics`, `[phrases]` or `[synonyms]` in ../terms.toml
+
+A format only labels numbers. Which of them a task means is decided in ../match/.
+"""
 
 import re
 import sys
@@ -7,9 +22,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
-from bots.planner.catalogue.files import in_json, in_rows
+from bots.planner.catalogue.files import FILE_FORMATS
 from bots.planner.catalogue.index import Index
-from bots.planner.catalogue.line_filter import Named, Sample
+from bots.planner.catalogue.line_filter import NamedNumbers, Sample
 from bots.planner.catalogue.logs import SHORT, beginning, end_of, numbered, start_of_last
 from bots.planner.catalogue.reading import Reading, by_label
 from bots.planner.catalogue.text import LONGEST_LINE, in_text
@@ -17,6 +32,7 @@ from bots.planner.terms import as_written, terms
 from relay.artifact.shipped import collect, numerals
 from relay.artifact.shipped.windows import found_in
 from relay.inputs.papers.pictures import PICTURES
+from relay.records import Rule
 from relay.text import one_line
 
 SEARCHED_MB = 10
@@ -35,9 +51,13 @@ class Found(NamedTuple):
 
 
 class Catalogue:
-    def __init__(self, written: Mapping[str, collect.Output], named: Named | None = None, unbroken: int = 0) -> None:
+    """The numbers of one execution's output."""
+
+    def __init__(
+        self, written: Mapping[str, collect.Output], named: NamedNumbers | None = None, unbroken: int = 0
+    ) -> None:
         """No line is left out among the last `unbroken` numbers of a log."""
-        self.named, self.unbroken = named or Named(), unbroken
+        self.named, self.unbroken = named or NamedNumbers(), unbroken
         written = {name: output for name, output in written.items() if not name.lower().endswith(PICTURES)}
         self.rewritten = {name for name, output in written.items() if output.fresh_from is None}
         """Shipped files that the run replaced. If one holds a value, the launcher deletes it first."""
@@ -66,12 +86,11 @@ class Catalogue:
         return any(each.sampled for each in self.readings)
 
     def of_file(self, name: str) -> list[Reading]:
+        """By the first format that takes the file, or else as text."""
         output = self.written[name]
-        # A cell with its uncertainty is two numbers, which only the reader of text tells apart.
-        if collect.is_table(name) and not re.search(r"\d ?(±|\+/-) ?\d", beginning(output.pieces(), 5000)):
-            return list(in_rows(name, output))
-        if name.endswith((".json", ".jsonl")) and (found := list(in_json(name, output))):
-            return found
+        for read in FILE_FORMATS:
+            if (found := read(name, output)) is not None:
+                return found
         if len(text := beginning(output.pieces(new=True), SHORT + 1)) <= SHORT:
             return list(in_text(name, list(enumerate(text.split("\n"), output.first_line()))))
         self.unbroken_from[name] = start = start_of_last(output, self.unbroken) if self.unbroken else sys.maxsize
@@ -126,8 +145,16 @@ class Catalogue:
         except ValueError:
             return None
 
+    def hits(self, rule: Rule) -> list[collect.Hit]:
+        """What a rule reads here. Raises `NoValue`."""
+        return collect.find(rule.model_dump(), self.written)
+
+    def read_by(self, rule: Rule) -> Reading | None:
+        """The record of the number that a rule reads, or of the last if it reads several. Raises `NoValue`."""
+        return self.at(self.hits(rule)[-1], rule.key)
+
     def at(self, hit: collect.Hit, key: str | None = None) -> Reading | None:
-        """The record of the number that a rule found."""
+        """The record of a number that a rule has found."""
         place = (hit.file, hit.line)
         here = self.by_line.get(place, [])
         if hit.file in self.kept and (hit.line, hit.text) not in self.kept[hit.file]:

@@ -1,17 +1,17 @@
-"""The numbers of JSON and CSV files."""
+"""The numbers of files that have a structure of their own: CSV and JSON. Any other file is read as text."""
 
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
-from bots.planner.catalogue.reading import Reading, split_in
+from bots.planner.catalogue.logs import beginning
+from bots.planner.catalogue.reading import SETTING, Reading, split_in
 from bots.planner.terms import COUNTERS, METRICS, Terms, terms
 from relay.artifact.shipped import collect, numerals
 
 CELL = re.compile(numerals.NUMBER + "%?")
-SETTING = re.compile(r"-?\d+(\.\d{1,2})?|0\.0+\d|\de-\d+")
 MOST_CELLS, MOST_COLUMNS = 100_000, 1000
 """A larger table is data, and holds no result."""
 
@@ -98,3 +98,23 @@ def in_rows(name: str, output: collect.Output) -> Iterator[Reading]:
                     key=column,
                     row=row,
                 )
+
+
+def csv_file(name: str, output: collect.Output) -> list[Reading] | None:
+    # A cell with its uncertainty is two numbers, which only the reader of text tells apart.
+    if collect.is_table(name) and not re.search(r"\d ?(±|\+/-) ?\d", beginning(output.pieces(), 5000)):
+        return list(in_rows(name, output))
+    return None
+
+
+def json_file(name: str, output: collect.Output) -> list[Reading] | None:
+    return list(in_json(name, output)) or None if name.endswith((".json", ".jsonl")) else None
+
+
+FILE_FORMATS: list[Callable[[str, collect.Output], list[Reading] | None]] = [csv_file, json_file]
+"""Each takes a file's name and content, and gives its numbers, or None if the file is not of its format.
+
+`output.text()[0]` is the text. Give each number as `Reading(name, line, digits, source, terms(label), span=span)`:
+`source` is the whole line and `span` the place of the digits in it, from which a pattern is written that finds the
+number again. Lines count from 1. Only CSV and JSON have a `key`. `split=split_in(terms(label))` records the split.
+"""

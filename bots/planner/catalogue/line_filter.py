@@ -26,7 +26,7 @@ Line = tuple[int, int, str]
 """Its place among the lines and their redraws, its number, and its text."""
 
 
-class Named(NamedTuple):
+class NamedNumbers(NamedTuple):
     """The numbers that tasks name."""
 
     counts: frozenset[float] = frozenset()
@@ -48,7 +48,7 @@ class Form:
 class Shape:
     """Where the numbers are in the lines that differ only in their digits."""
 
-    def __init__(self, line: str, named: Named) -> None:
+    def __init__(self, line: str, named: NamedNumbers) -> None:
         clean = cleaned(line)
         self.is_blank = not re.search(r"[^\W_]", clean)
         self.is_bar = bool(KERAS_BAR.match(clean))
@@ -77,7 +77,7 @@ class Shape:
 
 
 class Sample:
-    def __init__(self, named: Named, entire: Container[int]) -> None:
+    def __init__(self, named: NamedNumbers, entire: Container[int]) -> None:
         self.named, self.entire = named, entire
         self.kept: dict[int, Line] = {}
         self.size = 0

@@ -1,9 +1,10 @@
 """The numbers of one line of prose, each with the words before or after it."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
-from bots.planner.catalogue.reading import BOUND, split_in
+from bots.planner.catalogue.reading import BOUND, SETTING, split_in
 from bots.planner.terms import COUNTERS, FILLER, MARKS, METRICS, SPLITS, STATISTICS, Terms, names_in, terms
 from relay.artifact.shipped import numerals
 
@@ -30,6 +31,8 @@ LETTERS = {"p": "pvalue", "t": "tvalue", "z": "zvalue", "F": "fstat", "r": "corr
 
 
 class Number(NamedTuple):
+    """What its own line says of a number. The fields are those of `Reading`."""
+
     span: tuple[int, int]
     label: Terms
     near: Terms = ()
@@ -120,12 +123,14 @@ def numbers(line: str) -> tuple[list[Number], dict[str, str]]:
         near = (*terms(line[: values[0].start()]), *terms(" ".join(earlier))) if index else terms(" ".join(earlier))
         listed = next((span for span in lists if span[0] < value.start() < span[1]), None)
         found.append(Number(value.span(), whole, names_in(near), named or carried, listed, doubt_of(line, value)))
-        if own and re.fullmatch(r"-?\d+(\.\d{1,2})?|0\.0+\d|\de-\d+", value[0]) and not METRICS & set(own):
+        if own and SETTING.fullmatch(value[0]) and not METRICS & set(own):
             settings[own[-1]] = f"{float(value[0]):g}"
         start = value.end() + len(after)
     if values and (rest := names_in(terms(line[start:]))):  # "accuracy 0.9, method svm"
         found = [each._replace(near=(*each.near, *rest)) for each in found]
-    return paired(line, found), settings
+    for relabel in LINE_FORMATS:
+        found = relabel(line, found)
+    return found, settings
 
 
 def is_name(line: str, found: re.Match[str], settings: dict[str, str]) -> bool:
@@ -208,3 +213,11 @@ def paired(line: str, found: list[Number]) -> list[Number]:
             for name, each in zip(names, inside, strict=True)
         ]
     return found
+
+
+LINE_FORMATS: list[Callable[[str, list[Number]], list[Number]]] = [paired]
+"""Each takes a line that is no row of a table, and its numbers as they are labelled so far.
+
+For a line of its format it gives them with the right labels, as `each._replace(label=terms("accuracy"), split="test")`.
+For any other line it gives them unchanged.
+"""

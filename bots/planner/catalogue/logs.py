@@ -1,4 +1,4 @@
-"""Parts of a log that is too long to hold at once."""
+"""Reads the beginning or the end of a log that is too long to hold in memory."""
 
 import re
 from collections import deque

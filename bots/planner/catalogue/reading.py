@@ -1,10 +1,13 @@
-"""One number of the output."""
+"""The record of one number of the output: its place, and the words that say what it is."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from bots.planner.terms import METRICS, SPLITS, Terms
 
+SETTING = re.compile(r"-?\d+(\.\d{1,2})?|0\.0+\d|\de-\d+")
+"""A number so round that it may be a setting rather than a result."""
 BOUND = "it is only a bound, written with < or >"
 
 
@@ -13,6 +16,7 @@ class Reading:
     file: str
     line: int
     text: str
+    """Its digits."""
     source: str
     """The line as printed."""
     label: Terms

@@ -5,10 +5,12 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from bots.planner.catalogue.reading import Reading
-from bots.planner.terms import FIELDS, FOLDS
+from bots.planner.terms import FOLDS, WORDS
 
 
 class Series(NamedTuple):
+    """One such number, or all that belong together."""
+
     kind: Literal["single", "epochs", "folds", "repeats"]
     readings: list[Reading]
 
@@ -47,7 +49,7 @@ def classified(group: list[Reading]) -> Iterator[Series]:
     if folds and len(set(folds)) == len(group):
         yield Series("folds", group)
         return
-    counter = next((name for name in FIELDS["epochs"] if counts(group, name)), "")
+    counter = next((name for name in WORDS["epochs"] if counts(group, name)), "")
     epochs, restarts = counts(group, counter), [each.settings.get(f"{counter} restarts") for each in group]
     # A count that starts again means another model or fold. Two under a count could be "before" and "after".
     if epochs and (group[0].counted or (len(group) > 2 and all(a != b for a, b in pairwise(epochs)))):

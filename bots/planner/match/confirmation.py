@@ -1,4 +1,4 @@
-"""The one number that is left: what may still be doubted, and else the rule that reads it."""
+"""The last step of matching: looks for a reason to doubt the one number that is left, or else writes its rule."""
 
 import math
 import re
@@ -8,8 +8,8 @@ from bots.planner.catalogue.series import Series, grouped
 from bots.planner.locators import locate
 from bots.planner.match.quantity import files_of
 from bots.planner.match.search import Search
-from bots.planner.task_fields import named_by
-from bots.planner.terms import EPOCHS, FIELDS, FOLDS, LOOSE, METRICS, STATISTICS, heard, in_full, is_number, terms
+from bots.planner.task_fields import numbers_named_by
+from bots.planner.terms import EPOCHS, FOLDS, LOOSE, METRICS, STATISTICS, WORDS, in_full, is_number, mentioned, terms
 from relay.records import Rule
 
 OVER_FOLDS = re.compile(r"(?i)cross.?valid|\bcv\b|folds?\b|\b(mean|average\w*|median)\b|\b(runs|seeds|splits|trials)\b")
@@ -49,32 +49,36 @@ def doubt_about(search: Search, series: Series) -> str | None:
         and wanted.task.statistic not in (*reading.label, *("max",) * ("best" in said))
     ):
         return f"nothing says that it is the {in_full(wanted.task.statistic)}"
-    hears = search.hears(reading, True)
-    if not set(wanted.dataset) - LOOSE <= hears and (doubt := run.dataset_doubt()):
+    mentions = search.mentions(reading, True)
+    if not set(wanted.dataset) - LOOSE <= mentions and (doubt := run.dataset_doubt()):
         return doubt
-    known = hears | run.candidate.heard | heard(search.asked, run.said, True) | LOOSE
-    known |= heard(search.asked, tuple(word for path in run.data for word in terms(path)))
-    unheard = [
+    known = mentions | run.candidate.mentioned | mentioned(search.asked, run.said, True) | LOOSE
+    known |= mentioned(search.asked, tuple(word for path in run.data for word in terms(path)))
+    unmentioned = [
         word
         for word in (*wanted.names, *sorted(wanted.marks - set(reading.label)))
         if word not in known and word not in ("std", "sem")
     ]
     marked = (
-        search.strange(series, True)
+        search.unexplained(series, True)
         if re.match(r"\s*([=*#\[-]|(?i:method|model|algorithm)\W)", reading.heading[1])
         else []
     )
-    if search.unnamed and (strange := search.strange(series)):
-        return f"the output says {search.catalogue.quote(strange[0], reading)} and not {wanted.quote(wanted.quantity)}"
-    if unheard:
+    if search.unnamed and (unexplained := search.unexplained(series)):
+        return run.says_instead(reading, unexplained[0], wanted.quantity)
+    if unmentioned:
         search.assumed.append(
-            f"The task says {', '.join(dict.fromkeys(map(wanted.quote, unheard)))}, and the output does not. "
+            f"The task says {', '.join(dict.fromkeys(map(wanted.quote, unmentioned)))}, and the output does not. "
             "The number is taken all the same, since no other was found that the task could mean."
         )
     return run.name_doubt(
         reading,
-        unheard,
-        [word for word in (*search.strange(series), *marked) if word not in run.offered.title and not is_number(word)],
+        unmentioned,
+        [
+            word
+            for word in (*search.unexplained(series), *marked)
+            if word not in run.offered.title and not is_number(word)
+        ],
     )
 
 
@@ -85,7 +89,7 @@ def unseen(search: Search, series: Series) -> str | None:
         return f"{min(cut).removeprefix('src/')} is too long to check that no other number fits"
     if not catalogue.kept:
         return None
-    own, known = named_by([search.wanted]), catalogue.named
+    own, known = numbers_named_by([search.wanted]), catalogue.named
     is_watched = own.counts <= known.counts and own.others <= known.others
     if search.unsure or series.last in search.guessed or (not is_watched and catalogue.is_sampled):
         return "the log has too many similar lines to check that no other number fits"
@@ -159,7 +163,7 @@ def at_best(search: Search, series: Series) -> dict[str, Any]:
     if not by or not own or not by.pattern or by.among or own.among or by.after or own.after:
         return {}
     lowest = search.wanted.statistic == "min" or (
-        search.wanted.statistic != "max" and bool(guide.last.metrics & set(FIELDS["lower_is_better"]))
+        search.wanted.statistic != "max" and bool(guide.last.metrics & set(WORDS["lower_is_better"]))
     )
     judged = "it" if guide is series else "the validation result"
     search.assumed.append(f"The value is taken from the first epoch at which {judged} is at its best.")

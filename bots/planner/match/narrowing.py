@@ -1,10 +1,10 @@
-"""Narrows those numbers by the task's words, and then by the usual meaning of what it leaves unsaid."""
+"""The second step of matching: narrows the numbers by the task's words, and by what a task usually leaves unsaid."""
 
 from collections.abc import Callable
 
 from bots.planner.catalogue.series import Series, grouped
 from bots.planner.match.search import Search
-from bots.planner.terms import COUNTERS, LOOSE, OWN, heard, is_number, names_in, terms
+from bots.planner.terms import COUNTERS, LOOSE, OWN, is_number, mentioned, names_in, terms
 
 UNSAID = "The task does not say which {} it means, so {} is taken."
 
@@ -31,7 +31,7 @@ def narrowed(search: Search, found: list[Series]) -> list[Series]:
             for each in every
             if each not in found
             and each.kind == "single"
-            and not search.strange(each)
+            and not search.unexplained(each)
             and any(is_after(each, other) for other in found)
             and summarises(each, found)
         ]
@@ -52,14 +52,14 @@ def narrowed(search: Search, found: list[Series]) -> list[Series]:
     )
     prefer(lambda each: each.last.split == (wanted.split or "test"))
     prefer(lambda each: each.kind == "folds")
-    if not set(wanted.names) - LOOSE - search.run.candidate.heard:
+    if not set(wanted.names) - LOOSE - search.run.candidate.mentioned:
         prefer(
             lambda each: is_own(search, each),
             UNSAID.format("method", "the paper's own"),
         )
     if search.asked or not wanted.is_metric:
-        prefer(lambda each: not search.strange(each) and (search.hears(each.last, True) or not wanted.is_metric))
-        prefer(lambda each: not search.strange(each, near=True) and search.hears(each.last, True))
+        prefer(lambda each: not search.unexplained(each) and (search.mentions(each.last, True) or not wanted.is_metric))
+        prefer(lambda each: not search.unexplained(each, near=True) and search.mentions(each.last, True))
     return without_copies(search, found)
 
 
@@ -73,9 +73,11 @@ def at_step(search: Search, series: Series) -> list[Series]:
 
 def by_words(search: Search, found: list[Series], own: bool) -> None:
     """Drops each that lacks a word of the task which another has. An abbreviation counts where none spells it."""
-    spelt = [search.hears(each.last, own=own) for each in found]
+    spelt = [search.mentions(each.last, own=own) for each in found]
     anywhere = frozenset[str]().union(*spelt)
-    words = [exact | (search.hears(each.last, True, own) - anywhere) for each, exact in zip(found, spelt, strict=True)]
+    words = [
+        exact | (search.mentions(each.last, True, own) - anywhere) for each, exact in zip(found, spelt, strict=True)
+    ]
     distinct = set(words)
     found[:] = [each for each, has in zip(found, words, strict=True) if not any(has < other for other in distinct)]
 
@@ -99,7 +101,7 @@ def is_own(search: Search, series: Series) -> bool:
     name = tuple(dict.fromkeys([*terms(search.run.offered.name), *title[len(terms(search.run.offered.name)) :][:2]]))
     return bool(
         OWN & set(words)
-        or {word for word in heard(words, names_in(name)) if not is_number(word)} - LOOSE - set(search.wanted.words)
+        or {word for word in mentioned(words, names_in(name)) if not is_number(word)} - LOOSE - set(search.wanted.words)
     )
 
 
@@ -109,12 +111,12 @@ def without_copies(search: Search, found: list[Series]) -> list[Series]:
     for each in sorted(found, key=lambda each: (not each.last.file.endswith(".log"), -len(each.last.text))):
         same = (other for other in kept[:20] if search.agree(each.last, other.last))
         if not any(
-            set(search.strange(each)) <= set(search.strange(other))
+            set(search.unexplained(each)) <= set(search.unexplained(other))
             and (
                 each.last.file != other.last.file
                 or each.last.near == other.last.near
-                or not search.strange(each, True)
-                or not search.strange(other, True)
+                or not search.unexplained(each, True)
+                or not search.unexplained(other, True)
             )
             for other in same
         ):

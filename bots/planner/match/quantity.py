@@ -1,13 +1,13 @@
-"""The numbers that are of a task's quantity, by their label, by a series that they sum up, or by the code."""
+"""The first step of matching: keeps the numbers that are of the task's quantity and do not conflict with it."""
 
 import statistics
 
 from bots.planner.catalogue.reading import Reading, by_label
 from bots.planner.catalogue.series import grouped
-from bots.planner.fields import conflict, strange_words
+from bots.planner.fields import conflict, unexplained_words
 from bots.planner.match.search import Search
 from bots.planner.match.statements import as_printed
-from bots.planner.terms import LOOSE, METRICS, STATISTICS, heard, is_number
+from bots.planner.terms import LOOSE, METRICS, STATISTICS, is_number, mentioned
 from relay.artifact.shipped.collect import STREAMS, files_for
 
 
@@ -49,18 +49,20 @@ def has_quantity(search: Search, reading: Reading) -> bool:
         top_k = wanted.quantity == "accuracy" and not reading.metrics and "top" in reading.source.lower()
         top_k &= any(word[0] == "@" for word in reading.label)
         return wanted.quantity in reading.label or top_k or (by_topic and "." in reading.text)
-    by_name = heard(wanted.names, reading.label) and not strange_words(reading.label, wanted)
+    by_name = mentioned(wanted.names, reading.label) and not unexplained_words(reading.label, wanted)
     words = (*reading.label, *(reading.topic if wanted.quantity == "coefficient" or by_name else ()))
-    if wanted.quantity in heard(wanted.words, words) or wanted.quantity in heard(wanted.words, reading.label, True):
+    if wanted.quantity in mentioned(wanted.words, words) or wanted.quantity in mentioned(
+        wanted.words, reading.label, True
+    ):
         return True
     # "The effect of schooling" is its coefficient, and a regression table's cell needs no other name.
     is_effect = wanted.quantity in ("coefficient", "effect", "slope")
     return (
         is_effect
-        and bool(heard(wanted.names, reading.label, True) - {wanted.quantity})
+        and bool(mentioned(wanted.names, reading.label, True) - {wanted.quantity})
         and (
             "coefficient" in reading.label
-            or not strange_words(tuple(word for word in reading.label if not is_number(word)), wanted)
+            or not unexplained_words(tuple(word for word in reading.label if not is_number(word)), wanted)
         )
     )
 
@@ -99,7 +101,7 @@ def by_code(search: Search, bare: list[Reading]) -> list[Reading]:
     printed = [each for each in search.catalogue.readings if each.file == "stdout.log"]
     if len(printed) == 1 and printed[0] in bare and (wanted.quantity in computes or not computes):
         search.assumed.append("The program prints only one number, so that is taken as the value.")
-        return printed if not strange_words(printed[0].label, wanted, search.run) else []
+        return printed if not unexplained_words(printed[0].label, wanted, search.run) else []
     labelled = {metric for label, _ in search.catalogue.by_label for metric in METRICS.intersection(label)}
     if wanted.is_metric and computes - labelled == {wanted.quantity}:
         search.assumed.append(
@@ -110,8 +112,11 @@ def by_code(search: Search, bare: list[Reading]) -> list[Reading]:
         return [
             each
             for each in says
-            if each.split or "mean" in each.label or heard(search.asked, each.label) or "score" in each.source.lower()
+            if each.split
+            or "mean" in each.label
+            or mentioned(search.asked, each.label)
+            or "score" in each.source.lower()
         ]
     # "Test AUC of the wide model" asks for more than the label "wide" has, and "mean of x" for no more.
-    whole = [each for each in bare if search.asked and heard(search.asked, each.label) >= set(search.asked) - LOOSE]
+    whole = [each for each in bare if search.asked and mentioned(search.asked, each.label) >= set(search.asked) - LOOSE]
     return whole if wanted.quantity in STATISTICS | wanted.marks else []

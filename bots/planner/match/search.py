@@ -1,14 +1,14 @@
-"""One task's search of one run: which of its words a number has, and what was assumed on the way."""
+"""The state of one task's search of one output: which of its words a number has, and what was assumed on the way."""
 
 from bots.planner.catalogue.files import file_words
 from bots.planner.catalogue.reading import Reading
 from bots.planner.catalogue.series import Series
-from bots.planner.fields import Run, strange_words
-from bots.planner.terms import COUNTERS, Terms, heard, names_in, terms
+from bots.planner.fields import TriedCommand, unexplained_words
+from bots.planner.terms import COUNTERS, Terms, mentioned, names_in, terms
 
 
 class Search:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TriedCommand) -> None:
         self.run, self.wanted, self.catalogue = run, run.wanted, run.catalogue
         self.asked: Terms = (
             *self.wanted.names,
@@ -24,24 +24,24 @@ class Search:
         self.unnamed = False
         """No number is labelled with the quantity, so the code has to say what they are."""
 
-    def hears(self, reading: Reading, shortened: bool = False, own: bool = False) -> frozenset[str]:
+    def mentions(self, reading: Reading, shortened: bool = False, own: bool = False) -> frozenset[str]:
         asked = (*self.asked, *self.hinted)
         # A file that is named after the command's settings is no more about them than the rest of its output.
         given = set(file_words(reading.file)).intersection(self.run.candidate.said)
         outer = tuple(word for word in reading.outer if word not in given)
         parts = (reading.label,) if own else (reading.label, reading.near, outer)
-        found = frozenset().union(*(heard(self.wanted.words + self.hinted, part, shortened) for part in parts)) & set(
-            asked
-        )
+        found = frozenset().union(
+            *(mentioned(self.wanted.words + self.hinted, part, shortened) for part in parts)
+        ) & set(asked)
         settings = {name: number for name, number in reading.settings.items() if name not in COUNTERS and name != "#"}
         pairs = {word for name, number in settings.items() if number in asked for word in (name, number)}
         return found | (pairs & set(asked))
 
-    def strange(self, series: Series, near: bool = False) -> list[str]:
+    def unexplained(self, series: Series, near: bool = False) -> list[str]:
         words = series.last.near if near else series.last.label
         return [
             word
-            for word in strange_words(words, self.wanted, self.run)
+            for word in unexplained_words(words, self.wanted, self.run)
             if word not in series.last.settings.values() or not near and series.kind == "single"
         ]
 

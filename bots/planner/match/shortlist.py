@@ -1,4 +1,4 @@
-"""Spares a task the numbers that narrowing is sure to drop, so that many tasks take no longer each than one does."""
+"""A shortcut for large outputs: finds by the index the few numbers that may be a task's, so as not to test all."""
 
 from bots.planner.catalogue.reading import Reading
 from bots.planner.catalogue.series import grouped
@@ -26,6 +26,6 @@ def shortlist(search: Search) -> list[Reading]:
         part
         for series in grouped(found)
         for part in at_step(search, series)
-        if (wanted.split or part.last.split in (None, "test")) and search.hears(part.last) == set(words)
+        if (wanted.split or part.last.split in (None, "test")) and search.mentions(part.last) == set(words)
     ]
     return found if with_all and all(each.kind == "single" for each in with_all) else []

@@ -19,6 +19,7 @@ from bots.planner.survey.entry import (
     NOT_AN_EXPERIMENT,
     SCRIPTED,
     Entry,
+    file_stem,
     interpreter_for,
     resolve,
 )
@@ -169,7 +170,7 @@ class Survey:
         )
 
     def read_script(self, path: str, text: str | None = None) -> list[Entry]:
-        workdir, name = [posixpath.dirname(path) or "."], posixpath.splitext(posixpath.basename(path))[0]
+        workdir, name = [posixpath.dirname(path) or "."], file_stem(path)
         return [
             replace(each, found_in=f"{path}:{command.line + 1}", about=f"{name} {each.about}", block=(path, 0))
             for command in Shell(is_script=True).commands((self.code.text(path) if text is None else text)[:200_000])
@@ -307,6 +308,6 @@ def as_module(code: Code, entry: Entry) -> Entry:
         return entry
     home = next(each for each in path.parents[1:] if not each.name or f"{each}/__init__.py" not in code.tree)
     module = ".".join(path.relative_to(home).with_suffix("").parts)
-    # Paths among its arguments hold only from the folder that it had, so there the import path is mended later.
+    # Paths among its arguments hold only from the folder that it had, so there the import path is set later.
     workdir = entry.workdir if entry.argv[2:] else str(home)
     return replace(entry, argv=("python", "-m", module, *entry.argv[2:]), workdir=workdir)

@@ -1,4 +1,4 @@
-"""One way to start a program of the repository."""
+"""An entry point: one way to start a program of the repository, and how a command line is resolved to one."""
 
 import posixpath
 import re
@@ -111,3 +111,7 @@ def by_name(code: Code, argv: list[str], workdir: str) -> tuple[tuple[str, ...],
 def interpreter_for(path: str) -> str:
     language = language_of(path)
     return language.interpreter(path) if language else "bash" * path.endswith((".sh", *BATCH))
+
+
+def file_stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 
 from bots.planner.survey import Survey
 from bots.planner.survey.entry import Entry
-from bots.planner.terms import FIELDS
+from bots.planner.terms import WORDS
 from bots.repository.code import PYTHON, Code, R
 from bots.repository.make import VARIABLE, Makefile
 from bots.repository.options import Option
@@ -26,7 +26,7 @@ FIELD = re.compile(
 LISTED = re.compile(r"(?<=['\"`])[\w.-]+(?=['\"`])|[\w-]+(?=\s*[,|/]| or )|(?:(?<=[,|/] )|(?<=[,|/])|(?<=or ))[\w-]+")
 NUMERIC = re.compile(r"[-\d.e]*\d")
 EDITS = re.compile(r"(?i)\b(edit|chang|set|modif|choose|select|switch|replac|adjust|specif|uncomment|fill in|enter)")
-DATASETS = {*VOCABULARY["datasets"], *FIELDS["datasets"]}
+DATASETS = {*VOCABULARY["datasets"], *WORDS["datasets"]}
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,11 @@ class Parameter:
     required: bool = False
     varied: bool = False
     """The README gives it other values too."""
+
+    @property
+    def values(self) -> list[str]:
+        """Its own and its choices, without placeholders."""
+        return [each for each in dict.fromkeys([self.value or "", *self.choices]) if each and not HOLE.search(each)]
 
     @property
     def is_dataset(self) -> bool:

@@ -31,7 +31,7 @@ def number(entry: Entry) -> int | None:
 
 
 def documented_before(entry: Entry, offered: list[Entry]) -> list[Entry]:
-    """The earlier steps of the recipe that this command is part of."""
+    """The earlier steps of the instructions that this command is part of."""
     same = [each for each in offered if each.block[0] == entry.block[0] and each.standing > FOUND]
     if entry.standing > FOUND and (own := number(entry)) is not None:
         earlier = {each.script: each for each in same if (other := number(each)) is not None and other < own}

@@ -7,8 +7,8 @@ from bots.planner.catalogue import Catalogue
 from bots.planner.fields import Observed
 from bots.planner.survey import Survey
 from bots.planner.tables.included_files import by_file
-from bots.planner.tables.labels import Labels
-from bots.planner.tables.output import MOST_NUMBERS, Output, by_alignment
+from bots.planner.tables.labels import LabelVeto
+from bots.planner.tables.output import MOST_NUMBERS, OutputNumbers, by_alignment
 from bots.repository.code import Code
 from relay.bot import Turn
 from relay.events import Placed
@@ -28,6 +28,7 @@ def evidence(state: State) -> tuple[str, ...]:
 
 
 def is_to_place(state: State) -> bool:
+    """Whether there is output in which the tables have not been sought."""
     return evidence(state) != (state.placed.searched if state.placed else ())
 
 
@@ -43,13 +44,13 @@ def place(turn: Turn) -> Placed:
     # One run cannot stand for a statistic over several.
     single = {name: cell for name, cell in state.cells.items() if state.tasks[name].seeds == 1}
     tasks = {cell.model_copy(update={"method": ""}): state.tasks[name] for name, cell in single.items()}
-    output, offered = Output(runs), Candidates(Survey(Code(turn.tree(state.code))), state.request.source.name)
+    output, offered = OutputNumbers(runs), Candidates(Survey(Code(turn.tree(state.code))), state.request.source.name)
     places, refusals = dict[Cell, Placement](), []
     for number in (number for number, each in state.tables.items() if each.rows):
         claims = list(claims_in(paper.tables[number], number))
         places |= by_file(paper, claims, tasks, runs)
         if any(each.cell in tasks and each.cell not in places for each in claims):
-            labels = Labels(offered, known, runs, claims, tasks, [each.caption for each in paper.tables])
+            labels = LabelVeto(offered, known, runs, claims, tasks, [each.caption for each in paper.tables])
             places = by_alignment(output, claims, tasks, labels.veto) | places
             refusals += [
                 f"The output has the numbers of {paper.tables[number].name}, but {why}." for why in labels.vetoes[:1]

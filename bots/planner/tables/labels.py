@@ -1,4 +1,4 @@
-"""The veto of labels on a placement: the numbers may fit, and still be another row's, split's or dataset's."""
+"""Checks a table's placement against the labels: the numbers may fit, and be another row's, split's or dataset's."""
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from bots.planner.candidates import Candidates
 from bots.planner.catalogue.reading import Reading
-from bots.planner.fields import Observed, Run, conflict
-from bots.planner.tables.output import Number
+from bots.planner.fields import Observed, TriedCommand, conflict
+from bots.planner.tables.output import OutputNumber
 from bots.planner.task_fields import Wanted
-from bots.planner.terms import LOOSE, OWN, Terms, as_written, heard, in_full, is_number, names_in, terms
+from bots.planner.terms import LOOSE, OWN, Terms, as_written, in_full, is_number, mentioned, names_in, terms
 from relay.inputs.papers.cells import Claim
 from relay.records import Cell, Experiment, Task
 from relay.text import one_line
@@ -59,7 +59,9 @@ def other_caption(alike: list[Sibling], reading: Reading, experiment: Experiment
         yield from (each.objection for each in alike if each.theirs <= set(context))
 
 
-class Labels:
+class LabelVeto:
+    """Refuses a placement of one table if the labels of the output speak against it."""
+
     def __init__(
         self,
         offered: Candidates,
@@ -76,7 +78,7 @@ class Labels:
         self.vetoes: list[str] = []
         self.around = cache(self.neighbours)
 
-    def veto(self, found: dict[Cell, list[Number]]) -> bool:
+    def veto(self, found: dict[Cell, list[OutputNumber]]) -> bool:
         """Where one file has the same numbers in two rows, the one with a conflict is only dropped."""
         for cell, numbers in found.items():
             why = [next(self.conflicts(self.claims[cell], number), "") for number in numbers]
@@ -88,7 +90,7 @@ class Labels:
                     return True
         return False
 
-    def conflicts(self, claim: Claim, number: Number) -> Iterator[str]:
+    def conflicts(self, claim: Claim, number: OutputNumber) -> Iterator[str]:
         reading, experiment = number.reading, self.experiments[number.experiment]
         said = (*reading.label, *reading.near)
         if task := self.tasks.get(claim.cell):
@@ -100,7 +102,7 @@ class Labels:
             if wanted.is_metric and reading.split in ("train", "validation") and reading.split not in whole:
                 yield f"is for the {in_full(reading.split)} data"
             candidate = self.offered.typed(experiment.bare_command, wanted, experiment.workdir)
-            run = Run(self.offered, candidate, self.runs[number.experiment], wanted)
+            run = TriedCommand(self.offered, candidate, self.runs[number.experiment], wanted)
             yield from [f"is from a command that {run.conflict}"] if run.conflict else ()
             said += run.said
         asked = SUMMARIES.intersection(terms(" ".join([*claim.row, *claim.column])))
@@ -126,4 +128,4 @@ class Labels:
 
 def has(names: Terms, words: Terms) -> bool:
     """A number alone names nothing, as the (1) of a regression's column."""
-    return not all(map(is_number, names)) and heard(names, words) == set(names)
+    return not all(map(is_number, names)) and mentioned(names, words) == set(names)

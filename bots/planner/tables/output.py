@@ -1,4 +1,4 @@
-"""The numbers of all the unscored runs, laid out in the ways in which a program may print a table."""
+"""Lays the numbers of all unscored executions out on grids, as a program may print a table, and places tables there."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +11,7 @@ from bots.planner.catalogue.reading import BOUND, Reading
 from bots.planner.fields import Observed
 from bots.planner.locators import locate
 from bots.planner.tables.alignment import Grid, Key, Printed, align
+from relay.artifact.shipped.collect import STREAMS
 from relay.inputs.papers.cells import Claim
 from relay.inputs.published import parse_published
 from relay.records import Cell, Placement, Task
@@ -21,7 +22,7 @@ MOST_NUMBERS = 50_000
 """Of one file. More are data, and no table."""
 
 
-class Number(NamedTuple):
+class OutputNumber(NamedTuple):
     experiment: str
     reading: Reading
     value: float
@@ -31,19 +32,19 @@ class Number(NamedTuple):
         return self.reading.doubt == BOUND
 
 
-class Output:
+class OutputNumbers:
     def __init__(self, runs: Mapping[str, Observed]) -> None:
         self.runs = runs
 
     @cached_property
-    def numbers(self) -> list[Number]:
-        found: list[Number] = []
+    def numbers(self) -> list[OutputNumber]:
+        found: list[OutputNumber] = []
         for name, run in self.runs.items():
             for file, readings in groupby(run.catalogue.readings, lambda each: each.file):
                 start = run.catalogue.unbroken_from.get(file, 0)
                 values = ((each, run.catalogue.value(each)) for each in readings if each.line >= start)
-                numbers = [Number(name, each, float(value)) for each, value in values if value]
-                is_log = file in ("stdout.log", "stderr.log")
+                numbers = [OutputNumber(name, each, float(value)) for each, value in values if value]
+                is_log = file in STREAMS
                 found += numbers[-MOST_NUMBERS:] if is_log or len(numbers) <= MOST_NUMBERS else []
         return found
 
@@ -92,7 +93,10 @@ def key_of(claim: Claim) -> Key:
 
 
 def by_alignment(
-    output: Output, claims: list[Claim], tasks: Mapping[Cell, Task], veto: Callable[[dict[Cell, list[Number]]], bool]
+    output: OutputNumbers,
+    claims: list[Claim],
+    tasks: Mapping[Cell, Task],
+    veto: Callable[[dict[Cell, list[OutputNumber]]], bool],
 ) -> dict[Cell, Placement]:
     """The whole table is tried, and then the tasks alone, as the other rows may be quoted from other papers."""
     own = [each for each in claims if each.cell in tasks]
@@ -100,7 +104,7 @@ def by_alignment(
     percent = {cell for cell, (_, unit) in shown.items() if (tasks[cell].unit if cell in tasks else unit) == "%"}
     columns = {cell.column for cell in percent}
     percent |= {cell for cell in shown if cell not in tasks and cell.column in columns}
-    best: tuple[dict[Cell, list[Number]], frozenset[Cell]] = {}, frozenset()
+    best: tuple[dict[Cell, list[OutputNumber]], frozenset[Cell]] = {}, frozenset()
     for part in (claims, own) if len(own) < len(claims) else (claims,):
         for scaled in dict.fromkeys([frozenset(), frozenset(percent), frozenset(shown)]):
             printed = {}

@@ -8,9 +8,9 @@ from bots.auditor.harmless_edits import Study
 from bots.auditor.patches import departure
 from bots.planner.candidates import Candidates
 from bots.planner.catalogue import Catalogue
-from bots.planner.commands import Commands
-from bots.planner.doubts import unconfirmed
-from bots.planner.fields import Observed, Run
+from bots.planner.commands import AuthorsCommands
+from bots.planner.doubts import why_unconfirmed
+from bots.planner.fields import Observed, TriedCommand
 from bots.planner.survey import Survey
 from bots.planner.task_fields import Wanted
 from bots.repository.code import Code
@@ -150,7 +150,7 @@ NOT_THEIRS = [
 def test_only_the_authors_commands_pass(tmp_path):
     files = FILES | {"README.md": README, "main.py": OPTIONS, "old.py": OPTIONS, "fit.R": "cat('accuracy')"}
     offered = Candidates(Survey(code_of(tmp_path, files | {"prepare.py": "print()"})), "study")
-    commands = Commands(offered, Wanted.of(TESTED))
+    commands = AuthorsCommands(offered, Wanted.of(TESTED))
     assert [(each, how) for each in THEIRS if (how := commands.departure(each, "."))] == []
     assert [each for each in NOT_THEIRS if not commands.departure(each, ".")] == []
 
@@ -169,7 +169,9 @@ def test_only_the_authors_commands_pass(tmp_path):
 def test_a_pattern_passes_where_the_tasks_words_lead_to_its_value(tmp_path, output, pattern, occurrence, confirmed):
     offered, wanted = Candidates(Survey(code_of(tmp_path, {"run.py": "print()"})), "study"), Wanted.of(TESTED)
     seen = Observed(Catalogue({"stdout.log": collect.Output(output.encode, 0)}), None, {})
-    why = unconfirmed(Run(offered, offered.of(wanted)[0], seen, wanted), Rule(pattern=pattern, occurrence=occurrence))
+    why = why_unconfirmed(
+        TriedCommand(offered, offered.of(wanted)[0], seen, wanted), Rule(pattern=pattern, occurrence=occurrence)
+    )
     assert (why is None) == confirmed, why
 
 

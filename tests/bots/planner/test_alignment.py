@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from bots.planner.catalogue import Catalogue
 from bots.planner.fields import Observed
 from bots.planner.tables.alignment import Printed, align
-from bots.planner.tables.output import Output
+from bots.planner.tables.output import OutputNumbers
 from relay.artifact.shipped import collect
 
 SEEDS = st.integers(0, 10**6)
 
 
 def output_of(text, file="stdout.log"):
-    return Output({"run": Observed(Catalogue({file: collect.Output(text.encode, 0)}), None, {})})
+    return OutputNumbers({"run": Observed(Catalogue({file: collect.Output(text.encode, 0)}), None, {})})
 
 
 def read(table, output, digits):

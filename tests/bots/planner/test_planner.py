@@ -1,15 +1,21 @@
 """Which command a task gets, and which number in the output. Only words may choose."""
 
+import re
+
 import pytest
 from benchmark_planner import ITEMS, results
 from helpers import Asked, code_of, first_command, value_in
 
 from bots.planner.candidates import Candidates
 from bots.planner.catalogue import Catalogue
+from bots.planner.catalogue.files import FILE_FORMATS
+from bots.planner.catalogue.lines import LINE_FORMATS
+from bots.planner.catalogue.reading import Reading, split_in
 from bots.planner.locators import locate
 from bots.planner.seeds import seeded
 from bots.planner.survey import Survey
 from bots.planner.task_fields import Wanted
+from bots.planner.terms import terms
 from relay.artifact.shipped import collect
 from relay.records import Task
 
@@ -302,3 +308,39 @@ def test_of_a_script_that_only_goes_through_datasets_one_line_is_run(tmp_path, l
 
 def test_beside_an_f1_the_letters_p_and_r_are_precision_and_recall():
     assert [value_in("acc 0.91 p 0.92 r 0.93 f1 0.94", each) for each in ("precision", "recall")] == [0.92, 0.93]
+
+
+def test_a_line_format_is_one_function(request):
+    def scores(line, found):
+        if not line.startswith("SCORES") or len(found) != 2:
+            return found
+        return [each._replace(label=terms(name)) for each, name in zip(found, ("precision", "recall"), strict=True)]
+
+    with pytest.raises(Asked):
+        value_in("SCORES 0.812 0.734", "recall")
+    LINE_FORMATS.append(scores)
+    request.addfinalizer(LINE_FORMATS.pop)
+    assert value_in("SCORES 0.812 0.734", "recall") == 0.734
+
+
+def test_a_file_format_is_one_function(request):
+    def xml_file(name, output):
+        if not name.endswith(".xml"):
+            return None
+        return [
+            Reading(name, line, found[1], source, terms(found[2]), span=found.span(1), split=split_in(terms(found[2])))
+            for line, source in enumerate(output.text()[0].split("\n"), 1)
+            for found in re.finditer(r'<metric value="([\d.]+)" name="(.+?)"', source)
+        ]
+
+    xml = '<metric value="0.912" name="train accuracy"/>\n<metric value="0.834" name="test accuracy"/>'
+    with pytest.raises(Asked):
+        value_in(xml, "test accuracy", "src/scores.xml")
+    FILE_FORMATS.append(xml_file)
+    request.addfinalizer(FILE_FORMATS.pop)
+    assert value_in(xml, "test accuracy", "src/scores.xml") == 0.834
+
+
+def test_a_question_quotes_words_as_they_were_printed_and_typed():
+    with pytest.raises(Asked, match='says "Diabetes" and not "Herpes"'):
+        value_in("         Diabetes\nratio       0.565", "Herpes ratio")
