@@ -67,7 +67,7 @@ class Wanted:
 
     def quote(self, term: str) -> str:
         """One of its terms as the task spells it, in quotation marks."""
-        return f'"{as_written(term, (self.task.metric, self.task.dataset, self.task.settings))}"'
+        return f'"{as_written(term, self.task.metric, self.task.dataset, self.task.settings)}"'
 
     @classmethod
     def of(cls, task: Task) -> "Wanted":

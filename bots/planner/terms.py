@@ -44,7 +44,8 @@ def in_full(term: str) -> str:
     return str(WORDS["in_full"].get(term, term))
 
 
-def as_written(term: str, texts: Iterable[str | None]) -> str:
+@lru_cache(maxsize=256)
+def as_written(term: str, *texts: str | None) -> str:
     """The words that gave this term, as the first of the texts to have it spells them. For showing to a person."""
     for text in (text for text in texts if text and term in terms(text)):
         words = list(re.finditer(r"""[^\s,;:=()\[\]{}|&"]+""", text))

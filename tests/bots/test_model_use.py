@@ -95,6 +95,9 @@ def test_a_model_points_at_a_value_that_it_cannot_see(study, vendor):
     (task,) = study.run(HONEST | {"run.py": code}, TASK | {"metric": "hits"}, models={"planner": CLAUDE})
     assert (task.values, study.state.experiments["main"].rules["main"].occurrence) == ([75], -2)
     assert "hits #" in vendor.seen[0].text and "0.75" not in vendor.seen[0].text
+    assert [note.gap for note in study.state.ambiguities] == [
+        'The labels in the output did not settle which number is "hits".'
+    ]
 
 
 def test_a_model_mends_the_environment(study, vendor):

@@ -176,7 +176,7 @@ class Catalogue:
         texts = [reading.source, reading.heading[1]]
         if term not in terms(reading.source) and reading.file not in self.kept:
             texts += reversed(self.written[reading.file].lines(max(reading.line - 50, 1), reading.line))
-        return f'"{one_line(as_written(term, (text[:LONGEST_LINE] for text in texts)), 60)}"'
+        return f'"{one_line(as_written(term, *(text[:LONGEST_LINE] for text in texts)), 60)}"'
 
     @cached_property
     def by_line(self) -> dict[tuple[str, int], list[Reading]]:

@@ -47,7 +47,7 @@ def siblings(caption: str, captions: Iterable[str]) -> Iterator[Sibling]:
 
 
 def spelt(names: set[str], caption: str) -> str:
-    return " ".join(dict.fromkeys(as_written(each, [caption]) for each in sorted(names)))
+    return " ".join(dict.fromkeys(as_written(each, caption) for each in sorted(names)))
 
 
 def other_caption(alike: list[Sibling], reading: Reading, experiment: Experiment) -> Iterator[str]:
