@@ -8,7 +8,7 @@ from bots.planner.decision import Ask, Offer
 from bots.planner.task_fields import Wanted
 from bots.routing import ANSWER
 from relay.records import Block, Question, Task
-from relay.text import one_line
+from relay.text import first_few, one_line
 
 NEXT_STEP = "Answer the question with `relay answer RUN`, or give the task a `{}`."
 PARTS: tuple[Callable[[Reading], object], ...] = (lambda each: each.line, lambda each: each.heading[0])
@@ -82,7 +82,7 @@ def are_apart(asks: list[Ask]) -> bool:
 
 def wording(tasks: list[Task], ask: Ask) -> str:
     names = list(dict.fromkeys(f'"{task.metric}"' + f" on {task.dataset}" * bool(task.dataset) for task in tasks))
-    named = ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+    named = first_few(names, 3)
     if is_about_commands(ask):
         return f"Which command gives {named}?"
     if not ask.offers:

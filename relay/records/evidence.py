@@ -105,7 +105,9 @@ class Execution(Record):
     @property
     def title(self) -> str:
         """Which of its experiment's scored runs it is."""
-        return "the run with the authors' seed" if self.repetition == AS_DOCUMENTED else f"repetition {self.repetition}"
+        if self.repetition == AS_DOCUMENTED:
+            return "the execution with the authors' seed"
+        return f"scored execution {self.repetition}"
 
 
 def folder_of(repetition: int | None) -> str:

@@ -82,7 +82,9 @@ def test_from_a_mean_to_its_values_and_a_line_by_keyboard(done, page):
     expect(page.locator("h2").first).to_have_text("1 of 1 published value reproduced")
     expect(page.locator(".meta")).to_contain_text(re.compile("intact.*Signed by", re.DOTALL))
     press("75%")
-    expect(page.locator("#values tbody").first.locator("td:first-child")).to_have_text(["Repetition 0", "Repetition 1"])
+    expect(page.locator("#values tbody").first.locator("td:first-child")).to_have_text(
+        ["Scored execution 0", "Scored execution 1"]
+    )
     expect(page.locator("#values h3")).to_be_in_viewport()
     press("75")
     expect(page.locator("tr.hit")).to_have_text(re.compile("^901line cut here.* accuracy: 0.75$"))

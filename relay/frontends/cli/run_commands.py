@@ -56,7 +56,7 @@ def run(
         ),
     ] = None,
     method: Method = None,
-    ref: Annotated[str | None, Option(help="The branch, tag or commit of a git URL.")] = None,
+    ref: Annotated[str | None, Option(metavar="NAME", help="The branch, tag or commit of a git URL.")] = None,
     data: Data = None,
     out: Out = None,
     repeats: Repeats = "5",
