@@ -108,7 +108,8 @@ def csv_file(name: str, output: collect.Output) -> list[Reading] | None:
 
 
 def json_file(name: str, output: collect.Output) -> list[Reading] | None:
-    return list(in_json(name, output)) or None if name.endswith((".json", ".jsonl")) else None
+    found = list(in_json(name, output)) if name.endswith((".json", ".jsonl")) else []
+    return found or None
 
 
 FILE_FORMATS: list[Callable[[str, collect.Output], list[Reading] | None]] = [csv_file, json_file]

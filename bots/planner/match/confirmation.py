@@ -71,15 +71,9 @@ def doubt_about(search: Search, series: Series) -> str | None:
             f"The task says {', '.join(dict.fromkeys(map(wanted.quote, unmentioned)))}, and the output does not. "
             "The number is taken all the same, since no other was found that the task could mean."
         )
-    return run.name_doubt(
-        reading,
-        unmentioned,
-        [
-            word
-            for word in (*search.unexplained(series), *marked)
-            if word not in run.offered.title and not is_number(word)
-        ],
-    )
+    printed = (*search.unexplained(series), *marked)
+    names = [word for word in printed if word not in run.offered.title and not is_number(word)]
+    return run.name_doubt(reading, unmentioned, names)
 
 
 def unseen(search: Search, series: Series) -> str | None:
@@ -112,7 +106,7 @@ def rule_of(search: Search, series: Series) -> tuple[Rule | None, str]:
         how["occurrence"] = task.occurrence
     elif series.kind == "folds" or (series.kind == "repeats" and (counted or listed_folds)):
         if task.statistic == "std" or wanted.marks:
-            return None, "it is printed for each fold, and the task asks for one number for them all"
+            return None, "it is printed for each fold, and nothing says how to combine those"
         how |= {"folds": True}
         search.assumed.append(
             f"The program prints {len(readings)} values, one for each fold or repeat, but not their "
@@ -126,10 +120,7 @@ def rule_of(search: Search, series: Series) -> tuple[Rule | None, str]:
             return None, "no line says which epoch was the best"
     elif series.kind == "epochs":
         if AT_BEST.search(search.run.survey.readme) and wanted.statistic != "final":
-            return (
-                None,
-                "it is printed for each epoch, and the README mentions the best epoch rather than the last",
-            )
+            return (None, "it is printed for each epoch, and the README mentions the best, not the last")
         search.assumed.append("The program prints the value at several epochs or steps, and the last is taken.")
     folds = bool(how.pop("folds", False))
     rule = locate(

@@ -53,10 +53,7 @@ def narrowed(search: Search, found: list[Series]) -> list[Series]:
     prefer(lambda each: each.last.split == (wanted.split or "test"))
     prefer(lambda each: each.kind == "folds")
     if not set(wanted.names) - LOOSE - search.run.candidate.mentioned:
-        prefer(
-            lambda each: is_own(search, each),
-            UNSAID.format("method", "the paper's own"),
-        )
+        prefer(lambda each: is_own(search, each), UNSAID.format("method", "the paper's own"))
     if search.asked or not wanted.is_metric:
         prefer(lambda each: not search.unexplained(each) and (search.mentions(each.last, True) or not wanted.is_metric))
         prefer(lambda each: not search.unexplained(each, near=True) and search.mentions(each.last, True))
