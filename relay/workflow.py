@@ -19,9 +19,13 @@ may name its `handoffs` itself. When nothing goes wrong, a run takes these steps
     reviewer    CHECK_PACKAGE   checks the artifact
     packager    SEAL, SIGN      records the hash of each file, and signs the event log
 
-A failed execution goes to each bot that may repair its kind of failure (`OWNER`), and is then tried again. If none can,
-its tasks are blocked and the run goes on with the others. A hand-back or an answer enters at `AMEND`, even after the
-end. `reproduction` starts a run from an artifact, which is only scored and audited.
+A failed execution goes to each bot that may repair its kind of failure (`OWNER`): the builder for a missing package,
+the repairer for a wrong path. A repair leads back to TRY. A bot that has none says "not mended", and the last such bot
+says "stopped": the experiment's tasks are blocked, and the run goes on with the others.
+
+A bot that keeps crashing is given up (`give_up`). A person's edits or answer enter at AMEND, even after the end; the
+run then does what is still owed, and makes a new artifact. `reproduction` starts a run from an artifact: the runner
+installs its environment and scores it, the auditor ends the run, and nothing is planned or repaired.
 """
 
 from collections.abc import Callable, Iterator
@@ -33,29 +37,29 @@ from relay.records.base import FEW_REPEATS, Repeats
 from relay.records.roles import BLIND
 from relay.state import State
 
-# The bound on each loop. The bots of the loop, or the worker for the last two, stop at it.
+# The bound on each loop. The bot that would go round again checks it, and gives another result instead.
 MAX_CANDIDATES = 3
-"""Commands that are tried for one task."""
+"""Commands that are tried for one task ("next candidate")."""
 MAX_PROGRAMS = 40
 """Documented programs that are run for a whole paper."""
 MAX_FAILURES = 16
-"""Failed tries of one experiment, whoever repairs them."""
+"""Failed executions of one experiment, whoever repairs them ("failed", "repetition failed")."""
 MAX_ENVIRONMENTS = 12
-"""Environments in which one experiment is tried."""
+"""Environments in which one experiment is tried ("built")."""
 MAX_MODEL_REPAIRS = 8
 """Repairs that a model may make to one experiment."""
 MAX_REQUESTS = 2
-"""Times that the planner may ask for code that prints a value."""
+"""Times that the planner may ask for code that prints a value ("code needed")."""
 MAX_PLANS = 3
-"""Commands that a model may choose for one task."""
+"""Commands that a model may choose for one task ("plan questioned")."""
 MAX_OBJECTIONS = 3
-"""Times that the reviewer's model may send the plan back before the scored executions."""
+"""Times that the reviewer's model may send the plan back before the scored executions ("sent back")."""
 MAX_PACKAGINGS = 2
-"""Times that the artifact is assembled, if the reviewer finds it faulty."""
+"""Times that the artifact is assembled, if the reviewer finds it faulty ("package faulty")."""
 MAX_ERRORS = 3
-"""Exceptions in one turn, after which it is given up."""
+"""Exceptions in one turn, after which the worker calls `give_up`."""
 MAX_DEATHS = 20
-"""A turn that kills its worker every time must end too."""
+"""Times that a turn's worker may be killed, after which the next one calls `give_up`."""
 
 WHOLE_PROOF_SECONDS = 60
 """To show that an artifact runs, an experiment this short is executed whole. A longer one only has to start well."""
@@ -114,7 +118,7 @@ class Computed(NamedTuple):
     """Handoffs that depend on the run."""
 
     to: str
-    """For the diagram: the roles that they may go to."""
+    """For the diagram only: the bots that they may go to, in no order."""
     handoffs: Callable[[Ended], list[ev.Handoff]]
 
 
@@ -139,16 +143,19 @@ def owners_after(failure: Failure, asked: ev.Handoff) -> tuple[str, ...]:
 
 
 def to_owner(ended: Ended) -> list[ev.Handoff]:
+    """There is always one left: a bot that has nobody after it says "stopped" instead."""
     state, handoff, outcome = ended
-    failure = isinstance(outcome, ev.Executed) and outcome.execution.failure or last_failure(state, outcome.experiment)
+    just_now = outcome.execution.failure if isinstance(outcome, ev.Executed) else None
+    failure = just_now or last_failure(state, outcome.experiment)
     repair = step(owners_after(failure, handoff)[0], f"Repair {outcome.experiment}: {failure.message}")
     return [repair.model_copy(update={"experiment": outcome.experiment})]
 
 
 def repetitions(experiment: Experiment, repeats: int) -> list[int]:
-    """The numbers of the scored executions that an experiment needs."""
-    own = experiment.documented_repetition(repeats)
-    return [*range(repeats), *[AS_DOCUMENTED] * (own == AS_DOCUMENTED)]
+    """The numbers of the scored executions that an experiment needs, with one more if the authors fix another seed."""
+    if experiment.documented_repetition(repeats) == AS_DOCUMENTED:
+        return [*range(repeats), AS_DOCUMENTED]
+    return list(range(repeats))
 
 
 def owed(state: State, stopped: tuple[Block, ...] = ()) -> list[ev.Handoff]:
@@ -183,15 +190,18 @@ def why_further(more: list[ev.Handoff]) -> str:
 
 
 def to_scoring(ended: Ended) -> list[ev.Handoff]:
-    return [*owed(ended.state, ended.outcome.blocks), *[REREAD] * bool(ended.state.unread())]
+    """A task whose question was answered after its experiment was scored is read from the stored output."""
+    executions = owed(ended.state, ended.outcome.blocks)
+    return [*executions, REREAD] if ended.state.unread() else executions
 
 
 def after_audit(ended: Ended) -> list[ev.Handoff]:
     """Wait for the user if `--ask` says so. Otherwise the bots of `--also` have their turns, and then the distiller."""
     state = ended.state
-    if state.only_measures:
+    if state.only_measures:  # a reproduction, or an attempt in an evaluation
         return []
-    if (state.request.options.ask and state.unanswered) or len(state.changes) > state.adopted[1]:
+    has_new_changes = len(state.changes) > state.adopted[1]  # they came during the run, and AMEND will take them
+    if (state.request.options.ask and state.unanswered) or has_new_changes:
         return [ANSWER]
     guests = [step(f"{role}/inspect", "The audit is done.") for role in state.request.options.also]
     return [*guests, DISTIL.model_copy(update={"waits": bool(guests)})]
@@ -218,7 +228,7 @@ TABLE: dict[tuple[str, str], tuple[ev.Handoff | Computed, ...]] = {
     ("planner", "tables to place"): (PLACE,),  # for a whole paper
     ("planner", "placed"): (READ,),
     ("planner", "located"): (RELEASE,),  # each task has the place of its value, or is blocked
-    ("planner", "stopped"): (TRY,),  # from any bot: this experiment is given up, and the others go on
+    ("planner", "stopped"): (TRY,),  # this experiment is given up, and the others go on
     ("builder", "built"): (TRY,),
     ("builder", "no environment"): (),  # all tasks are blocked, and CHECK_RUNS ends the run
     ("builder", "not mended"): (OWNER,),
@@ -238,7 +248,7 @@ TABLE: dict[tuple[str, str], tuple[ev.Handoff | Computed, ...]] = {
     ("repairer", "plan questioned"): (about(REPLAN),),
     ("repairer", "not mended"): (OWNER,),
     ("repairer", "stopped"): (TRY,),
-    ("repairer", "adopted"): (PLAN,),  # the edits of a hand-back are in the code
+    ("repairer", "adopted"): (PLAN,),  # any edits are in the code; an answer passes this way too
     ("reviewer", "plan checked"): (BUILD, CHECK_RUNS),  # the second waits until all else is done
     ("reviewer", "nothing to run"): (CHECK_RUNS,),
     ("reviewer", "sent back"): (TRY,),  # the plan needs a change to the code first
@@ -268,7 +278,8 @@ SKIPPED_TO: dict[ev.Handoff, ev.Handoff | None] = {
     SEAL: None,
     SIGN: None,
 }
-"""Where the run goes on if one of these is given up. Giving up any earlier step blocks its tasks."""
+"""Where the run goes on if one of these is given up. Giving up any earlier step blocks its tasks.
+A value that was not audited cannot be `reproduced`."""
 
 
 def is_step(handoff: ev.Handoff, kind: ev.Handoff) -> bool:
@@ -315,22 +326,24 @@ def reproduction(experiments: list[Experiment], repeats: Repeats) -> tuple[ev.Ha
     return *scoring, EXTEND if repeats == "auto" else LAST_AUDIT
 
 
+def without(state: State, handoff: ev.Handoff) -> tuple[tuple[str, ...], ev.Handoff | None]:
+    """The tasks that are blocked if this turn is given up, and the step that follows."""
+    if handoff.to in state.request.options.also:  # nothing depends on a bot of another package
+        return (), None
+    for skipped, following in SKIPPED_TO.items():
+        if is_step(handoff, skipped):
+            return (), None if state.only_measures else following
+    experiment = state.experiments.get(handoff.experiment or "")
+    blocked = experiment.tasks if experiment else tuple(state.tasks)
+    if not any(turn.handoff.waits for turn in state.open.values()):  # no other step is left to end the run
+        return blocked, None if state.only_measures else DISTIL
+    # Scored executions do not depend on each other; any earlier step has the other experiments behind it.
+    return blocked, TRY if experiment and handoff.repetition is None else None
+
+
 def give_up(state: State, handoff: ev.Handoff, how: str) -> ev.TurnAbandoned:
     """Block what depended on the turn and go on, so that the run still ends with an artifact."""
-    reason, skipped = f"The {handoff.to} {how}.", [to for each, to in SKIPPED_TO.items() if is_step(handoff, each)]
-    blocked: tuple[str, ...] = ()
-    if handoff.to in state.request.options.also:
-        successor = None
-    elif skipped:
-        successor = None if state.only_measures else skipped[0]
-    else:
-        experiment = state.experiments.get(handoff.experiment or "")
-        blocked = experiment.tasks if experiment else tuple(state.tasks)
-        if not any(turn.handoff.waits for turn in state.open.values()):
-            successor = None if state.only_measures else DISTIL
-        else:
-            # Scored executions do not depend on each other; any earlier step has the other experiments behind it.
-            successor = TRY if experiment and handoff.repetition is None else None
+    reason, (blocked, successor) = f"The {handoff.to} {how}.", without(state, handoff)
     advice = "`relay log RUN --json` has the traceback. Fix or report the bot's fault, then start a new run."
     return ev.TurnAbandoned(
         summary=reason,

@@ -11,7 +11,7 @@ from relay.artifact.ignored_files import fates
 from relay.artifact.patches import changed_paths
 from relay.bot import Turn
 from relay.records import Ambiguity, Experiment, Rule
-from relay.report import cells, report
+from relay.report import report, table_row
 from relay.state import addressed
 from relay.text import duration
 
@@ -30,7 +30,7 @@ class Guide:
         self.state = state = turn.state
         self.source, self.options, self.environment = state.request.source, state.request.options, state.environment
         self.report, self.scored = report(state.as_finished()), state.scored()
-        self.rows = [cells(task) for task in self.report.tasks]
+        self.rows = [table_row(task) for task in self.report.tasks]
         self.last_execution = state.executions[-1] if state.executions else None
         self.peak_memory = max((run.peak_memory for run in state.executions), default=0)
         self.runnable = state.runnable()

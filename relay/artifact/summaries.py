@@ -3,7 +3,7 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from relay.report import Report, TaskReport, cells
+from relay.report import Report, TaskReport, table_row
 from relay.report.exhibits import STANDING
 from relay.text import count, one_line
 from relay.text.templates import markdown
@@ -54,7 +54,7 @@ def junit(report: Report) -> str:
         SubElement(made, kind or "system-out", about).text = xml_text(detail)
 
     for task in report.tasks:
-        row = " ".join(f"{column}: {cell}." for column, cell in cells(task).items())
+        row = " ".join(f"{column}: {cell}." for column, cell in table_row(task).items())
         case("numbers", task.id, junit_problem(report, task), task.verdict or "pending", f"{row} {explanation(task)}")
     for each in report.programs:
         # With numbers to check, a program that fails does not fail the run.

@@ -337,7 +337,7 @@ def settle(
     return judged or ("measured", None, None)
 
 
-def cells(task: TaskReport) -> dict[str, str]:
+def table_row(task: TaskReport) -> dict[str, str]:
     """A task's row in a table of verdicts, by column."""
     percent = "%" if task.unit == "%" else ""
     low, high = task.interval or (0, 0)
@@ -353,6 +353,11 @@ def cells(task: TaskReport) -> dict[str, str]:
         "Audit": task.audit_text or "-",
         "Verdict": task.verdict or "pending",
     } | ({} if task.agrees is None else {"Agrees": "yes" if task.agrees else "no"})
+
+
+def cells(task: TaskReport) -> dict[str, str]:
+    """`table_row`, with the names of columns that the first release had."""
+    return {"Runs" if column == "Repeats" else column: cell for column, cell in table_row(task).items()}
 
 
 def measured(task: TaskReport) -> str:

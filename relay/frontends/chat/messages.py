@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from relay import events as ev
-from relay.report import TaskReport, cells, dollars, report
+from relay.report import TaskReport, dollars, report, table_row
 from relay.state import State
 from relay.text import count, one_line
 
@@ -53,7 +53,7 @@ def questions(state: State) -> Iterator[tuple[str, str]]:
 
 
 def line(task: TaskReport) -> str:
-    row = cells(task)
+    row = table_row(task)
     published = f"Published {task.published_text}" if task.published_text else "No published value"
     measured = f"measured {row['Mean']}" if task.values else "nothing measured"
     return one_line(f"{task.id}: {row['Verdict']}. {published}, {measured}.")
@@ -76,7 +76,7 @@ def why(state: State, name: str) -> str:
         names = one_line(", ".join(task.id for task in tasks), 1000)
         return f"Say `why` and one of: {names}." if tasks else "This run has no task to explain."
     task = found[0]
-    scored, interval = count(len(task.values), "scored execution"), cells(task)["Interval"].removesuffix("*")
+    scored, interval = count(len(task.values), "scored execution"), table_row(task)["Interval"].removesuffix("*")
     spread = " (the spread is unknown)" * (not task.spread_known)
     measured = f"{scored} gave the interval {interval}{spread}, and the audit is {task.audit_text or 'still to come'}."
     lines = line(task), measured if task.values else "", task.reason, task.next_step and f"Next: {task.next_step}"

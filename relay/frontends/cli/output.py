@@ -15,7 +15,7 @@ from rich.text import Text
 
 from relay.client import Client
 from relay.errors import Corrupt
-from relay.report import Report, cells, dollars
+from relay.report import Report, dollars, table_row
 from relay.report.exhibits import STANDING
 from relay.text import count, first_few, one_line
 
@@ -65,7 +65,7 @@ def print_report(report: Report) -> None:
     is_long = len(report.tasks) > LISTED and any(each.tasks for each in report.exhibits)
     listed = [task for task in report.tasks if not is_long or (task.values and STANDING[task.verdict] != "agrees")]
     if listed:
-        rows = [cells(task) for task in listed]
+        rows = [table_row(task) for task in listed]
         print_table(list(rows[0]), [list(row.values()) for row in rows])
     if any(task.values and not task.spread_known for task in listed):
         print(UNKNOWN_SPREAD)

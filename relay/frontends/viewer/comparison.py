@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from relay.artifact.html.evidence import rule_text
 from relay.frontends.viewer.run_view import RunView
-from relay.report import TaskReport, cells, dollars
+from relay.report import TaskReport, dollars, table_row
 from relay.state import State
 
 Facts = Mapping[str, str | None]
@@ -27,7 +27,7 @@ def paired(one: Facts, other: Facts) -> list[Pair]:
 
 
 def task_facts(state: State, task: TaskReport) -> Facts:
-    row, home = cells(task), state.experiments.get(task.experiment or "")
+    row, home = table_row(task), state.experiments.get(task.experiment or "")
     rule = home.rules.get(task.id) if home else None
     return {
         "Verdict": row["Verdict"],

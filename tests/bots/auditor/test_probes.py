@@ -139,6 +139,7 @@ def test_a_value_whose_data_probe_did_not_run_says_so(study):
     study.client.settings.probe_seconds = 0.001
     (task,) = study.run(HONEST, TASK)
     assert (task.verdict, cells(task)["Audit"]) == ("reproduced", "valid, no data probe")
+    assert cells(task)["Runs"] == str(len(task.values))
     assert "RELAY_PROBE_SECONDS" in task.unprobed
     assert "no data probe" in study.guide()
     assert "no data probe" in (study.out / "report.html").read_text()
