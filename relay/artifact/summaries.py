@@ -96,7 +96,7 @@ def summary(report: Report) -> str:
     parts = [
         f"## {markdown(report.source)}: {'reproduced ' * (colour != GREY)}{text}",
         *map(markdown, report.notes),
-        *map(table, (exhibits, list(map(cells, tasks)), programs)),
+        *map(table, (exhibits, list(map(table_row, tasks)), programs)),
         "\n".join(f"- {markdown(one_line(each, 1000))}" for each in remarks[:MOST_ROWS]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
