@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo check test test-live lint schemas interface diagram system-packages
+.PHONY: demo dev check test test-live lint schemas interface diagram system-packages
 
 # A dated environment is the point of the example, and its files here are as new as the checkout.
 demo: .venv/installed
 	$(BIN)/relay run examples/wine/study --tasks examples/wine/tasks.toml --as-of 2019-06-01 \
 	  --out "$$(mktemp -d wine-artifact-XXXX)"
+
+dev: .venv/installed-dev
 
 check: lint
 	$(BIN)/pytest -q -n auto -m "not slow and not live"

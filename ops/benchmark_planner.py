@@ -4,6 +4,8 @@
 
 A task is right if the planner confirms the recorded value, or asks where the item says that it must. It is asked if
 the planner asks where it need not, and wrong if the planner confirms anything else.
+
+The tests fail on a wrong task, and on an asked one unless it says `unsolved = true`. That mark changes no count here.
 """
 
 import re
@@ -16,6 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bots.execution.executor import READABLE
 from bots.planner.candidates import Candidate, Candidates
 from bots.planner.catalogue import Catalogue
 from bots.planner.decision import Ask, Located, Try, decide, start
@@ -49,7 +52,7 @@ def recorded(item: dict[str, Any], candidate: Candidate) -> dict[str, Any] | Non
 def observed(run: dict[str, Any]) -> Observed:
     files = {f"src/{name}": text for name, text in run.get("files", {}).items()}
     texts = {"stdout.log": run.get("stdout", ""), "stderr.log": run.get("stderr", "")} | files
-    written = {name: collect.Output(text.encode, 0) for name, text in texts.items()}
+    written = {name: collect.Output(text.encode, 0) for name, text in texts.items() if READABLE.fullmatch(name)}
     return Observed(Catalogue(written), tuple(run.get("read", ())), {})
 
 
@@ -94,7 +97,7 @@ def main(arguments: list[str]) -> None:
         for each in results(path) if path.stem in arguments or not set(arguments) - {"-v"} else ():
             counts[each.outcome] += 1
             counts["offered"] += each.outcome == "asked" and each.offered
-            if each.outcome == "wrong" or (each.outcome == "asked" and "-v" in arguments):
+            if each.outcome == "wrong" or ("-v" in arguments and (each.outcome == "asked" or path.stem in arguments)):
                 print(f"{each.outcome}: {path.stem}: {each.task.metric} [{each.task.dataset or ''}]: {each.detail}")
     asked = f"{counts['asked']} asked ({counts['offered']} with the right choice on offer)"
     print(f"{counts['right']} right, {asked}, {counts['wrong']} wrong, in {time.monotonic() - began:.1f} s")

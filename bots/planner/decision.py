@@ -263,7 +263,7 @@ def why_absent(candidate: Candidate, run: TriedCommand | None, runs: Runs, wante
     if (wanted.task.pattern or wanted.task.key) and isinstance(missing := check_place(run, None), Ask):
         return missing.reason
     closest = dict.fromkeys(f"`{one_line(each.reading.source, 120)}`" for each in likeliest(run) if each.reading)
-    rest = " Files that came with the repository are searched only if the command writes them."
+    rest = " A file is searched only if the command writes it, and it has a usual suffix such as .txt, .csv or .json."
     if closest:
         rest = f" The closest {'is' if len(closest) == 1 else 'are'} {', '.join(list(closest)[:3])}."
     cut = "".join(f" Only the last part of {name} was searched." for name in sorted(run.catalogue.cut))

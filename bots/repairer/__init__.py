@@ -11,12 +11,13 @@ How a failure gets here:
 To add a repair:
 
 1. Write a function from a `Crash` to a `Fix` or None (see crash.py) in a module of this folder. `settings.asks_git`
-   is the shortest that changes a launcher, and `machine.no_workers` the shortest that edits code. The audit trusts
-   these functions, so one must leave what is computed as it is, and name any guess in its fix's `doubt`.
-2. List it in one of the two tables below, with the kinds of failure that it is for.
+   is a short one that changes a launcher. `syntax.pause` edits Python through `syntax.edit`, which does notebooks too.
+   The audit trusts these functions, so one must leave what is computed as it is. If it has to guess, say so in its
+   fix's `doubt`: the task is then `inconclusive` until a person approves the repair.
+2. List it in one of the two tables below, with the kinds of failure that it is for, and in docs/reviving.md.
 3. See that failures.toml has an entry of that kind which matches the error, with the table's owner among its `owners`.
 4. Copy tests/cases/pool-cores-minus-two to a new name, give it the fault, and put its right result in tasks.toml and
-   case.json. Then run `.venv/bin/pytest tests/bots/test_cases.py -k NAME`.
+   case.json, whose keys tests/bots/test_cases.py lists. Then run `.venv/bin/pytest tests/bots/test_cases.py -k NAME`.
 """
 
 import json

@@ -28,7 +28,7 @@ class Fix:
     edits: Mapping[str, bytes] = field(default_factory=dict)
     """The whole new content of each changed file, by its path in the repository."""
     doubt: str | None = None
-    """What the repair had to guess, if anything. The audit takes it up as a lead."""
+    """What the repair had to guess, if anything. The task is then `inconclusive` until a person approves the repair."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,15 @@
-"""Each folder in cases/ is a tiny repository with one kind of fault, and its right result."""
+"""Each folder in tests/cases/ is a tiny repository with one kind of fault, and its right result in case.json.
+
+`expect` there is about the first task, and `expect_by_task` has the same keys for each task by its id:
+
+    verdict         the verdicts that are right
+    mean, values    what is measured
+    reason_has      words of the verdict's reason
+
+`expect` may also have `edited` (the files that repairs change), `src_unchanged`, `guide_has` (words of the guide) and
+`largest_file` (bytes). For a whole paper, `expect_cells` gives a verdict for each published value, and `expect_ran`
+the numbers of programs and figures.
+"""
 
 import json
 
@@ -21,7 +32,7 @@ def test_case(case, relay):
         programs = [each for each in report["programs"] if each["status"] == "ran"]
         assert (len(programs), len(report["figures"]), tasks) == (ran["programs"], ran["figures"], {}), story
     for name, wanted in (spec.get("expect_by_task") or cells or dict.fromkeys(list(tasks)[:1], expect)).items():
-        assert tasks[name]["verdict"] in wanted["verdict"], story
+        assert tasks[name]["verdict"] in wanted["verdict"], f"{tasks[name]['reason']}\n{story}"
         for key in {"mean", "values"} & set(wanted):
             if tasks[name]["values"] or "blocked" not in wanted["verdict"]:
                 assert tasks[name][key] == pytest.approx(wanted[key], rel=1e-3)

@@ -1,11 +1,12 @@
 """The catalogue: every number that an execution wrote, as one `Reading` each, with the words that label it.
 
 To teach it an output format, first record an example in tests/planner_items/NAME.toml: copy tabulate-grid.toml, and put
-in your output and the values that it holds. `python ops/benchmark_planner.py -v NAME` then says which of them are not
-found, and why. Add to one of these until all are right; the test suite runs the example from then on.
+in your output and the values that it holds. `python ops/benchmark_planner.py -v NAME` then says which of them are
+found, and why not. Add to one of these until all are right; from then on the test suite fails if one is not.
 
     What is new                                          Where it goes
-    a kind of file, such as XML                          a function in `FILE_FORMATS`, at the end of files.py
+    a kind of file, such as XML                          a function in `FILE_FORMATS`, at the end of files.py, and its
+                                                         suffix in `READABLE` in bots/execution/executor.py
     a line whose labels do not stand by their numbers    a function in `LINE_FORMATS`, at the end of lines.py
     digits that are no value, such as a log's prefix     `NOISE` in lines.py
     a way to draw a table's columns                      `SEPARATORS` in tables.py

@@ -1,6 +1,7 @@
 """Which command a task gets, and which number in the output. Only words may choose."""
 
 import re
+import tomllib
 
 import pytest
 from benchmark_planner import ITEMS, results
@@ -269,7 +270,10 @@ def test_a_value_that_may_be_another_is_not_read(output, metric):
 @pytest.mark.parametrize("item", sorted(path.stem for path in ITEMS.glob("*.toml")))
 def test_no_recorded_study_is_misread(item):
     found = list(results(ITEMS / f"{item}.toml"))
-    assert found and [each for each in found if each.outcome == "wrong"] == []
+    given = tomllib.loads((ITEMS / f"{item}.toml").read_text())["task"]
+    assert found
+    for task, each in zip(given, found, strict=True):
+        assert each.outcome == "right" or (each.outcome == "asked" and task.get("unsolved")), each
 
 
 def test_a_script_that_only_calls_what_it_imports_is_a_program(tmp_path):
