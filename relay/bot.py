@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Event, Lock
 
 from relay import events as ev
+from relay.artifact.layout import assembled
 from relay.blobs import Blobs
 from relay.errors import BadInput
 from relay.events import Handoff, ModelCalled, Outcome, Probed
@@ -64,10 +65,7 @@ def sandbox_of(turn: Turn) -> Sandbox:
 
 def components(state: State, blobs: Blobs) -> Tree:
     """Code, environment, launchers and guide as they now stand, laid out as in an artifact."""
-    tree = Tree.load(blobs, state.code).under("src")
-    for part in (state.environment, state.plan):
-        tree |= Tree.load(blobs, part.tree if part else None)
-    return tree | Tree.load(blobs, state.guide)
+    return assembled(state.but(compared=None, executions=(), probes=()), blobs)
 
 
 @cache

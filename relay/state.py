@@ -24,6 +24,7 @@ from relay.records import (
     Question,
     Repair,
     Request,
+    Step,
     Task,
     Thread,
 )
@@ -216,6 +217,10 @@ class State:
         """The documented programs in their order, and then the other live experiments."""
         programs = [each for each in self.programs if each.name not in self.stopped or self.unblocked(each)]
         return [*programs, *(each for each in self.live if not each.program)]
+
+    def steps(self, experiment: str) -> list[Step]:
+        """The set-up steps that are run before the experiment."""
+        return self.environment.of(experiment).recipe.kept_steps if self.environment else []
 
     def unblocked(self, experiment: Experiment) -> list[str]:
         return [task for task in experiment.tasks if task not in self.blocks]

@@ -33,6 +33,18 @@ class Entry(NamedTuple):
         return {"link": f"link:{self.sha256}", "folder": ""}.get(self.kind, self.sha256)
 
 
+def digests_of(entries: Mapping[str, Entry], folder: str = "") -> dict[str, str]:
+    """The digest of each file and link, by its path with `folder` before it."""
+    return {folder + path: entry.digest for path, entry in entries.items() if entry.digest}
+
+
+def stays_inside(entries: Mapping[str, Entry], path: str) -> bool:
+    """Whether a path leads through nothing but these entries' folders, or new ones."""
+    parts = path.split("/")
+    above = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
+    return not {"", ".", ".."} & set(parts) and all(entries[each].kind == "folder" for each in above if each in entries)
+
+
 class Tree:
     def __init__(self, blobs: Blobs, entries: Mapping[str, Entry] | None = None) -> None:
         self.blobs, self.entries = blobs, dict(entries or {})
@@ -43,13 +55,7 @@ class Tree:
         entries = {path: Entry(*entry) for path, entry in listing.items()}
         # A listing may come from a stranger's export, and must not write outside the folder that it is laid out in.
         for path, entry in entries.items():
-            parts = path.split("/")
-            above = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
-            if (
-                {"", ".", ".."} & set(parts)
-                or any(parent in entries and entries[parent].kind != "folder" for parent in above)
-                or not re.fullmatch("blob:[0-9a-f]{64}", entry.blob)
-            ):
+            if not stays_inside(entries, path) or not re.fullmatch("blob:[0-9a-f]{64}", entry.blob):
                 raise spoiled(ref or "", f"lists the unsafe path {path!r}")
         return cls(blobs, entries)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from relay.artifact import attestation
 from relay.artifact.evidence import AGAIN, confirms, observe, recorded_outputs
-from relay.artifact.layout import ATTESTATION, LOG, listing_path, parts, sealed_files
+from relay.artifact.layout import ATTESTATION, LOG, THIRD_PARTY, listing_path, parts, sealed_files
 from relay.artifact.shipped.streaming import chunks_of
 from relay.artifact.zip_file import is_artifact, opened
 from relay.blobs import digest_of, file_digest
@@ -19,7 +19,7 @@ from relay.fold import fold
 from relay.report import report
 from relay.state import State
 from relay.text import path_on_disk
-from relay.trees import Entry
+from relay.trees import Entry, digests_of
 
 
 class Verified(NamedTuple):
@@ -93,8 +93,7 @@ def with_made_source(folder: Path, present: dict[str, str], state: State) -> dic
     """The files without `src/`, which is checked here, if a user has made it from an artifact's patches."""
     made = {name: digest for name, digest in present.items() if name.startswith("src/")}
     if made and state.request.options.patches_only and listing_path(state.code) in present:
-        code = {f"src/{name}": entry.digest for name, entry in listed(folder, state.code).items() if entry.digest}
-        check_files(unless_left_out(state, code, made), made)
+        check_files(unless_left_out(state, digests_of(listed(folder, state.code), "src/"), made), made)
         return {name: digest for name, digest in present.items() if name not in made}
     return present
 
@@ -123,14 +122,9 @@ def listed(folder: Path, ref: str) -> dict[str, Entry]:
 def check_parts(folder: Path, state: State) -> None:
     """Check that the code, environment, launchers, guide, evidence and verdicts are those that the events name."""
     sealed = sealed_files(state)
-    made = {
-        home + path: entry.digest
-        for home, ref in parts(state)
-        for path, entry in listed(folder, ref).items()
-        if entry.digest
-    }
+    made = {path: each for home, ref in parts(state) for path, each in digests_of(listed(folder, ref), home).items()}
     made = unless_left_out(state, made, sealed)
-    withheld = ("src/", "setup/downloads/") if state.request.options.patches_only else ()
+    withheld = THIRD_PARTY if state.request.options.patches_only else ()
     for name in sorted(made.keys() | {name for name in sealed if name.startswith(("src/", "experiments/"))}):
         if made.get(name) != sealed.get(name) and not name.startswith(withheld):
             raise Corrupt(f"{name} is not the file that the events produce.")

@@ -73,10 +73,8 @@ class Search:
                     return install(self.turn, locks)
             except (Unresolved, SetupFailed) as error:
                 self.attempts.append(f"{title(recipe)}: {install_remedies.cause_of(str(error))}")
-                problem, found = (
-                    install_remedies.problem_of(error),
-                    install_remedies.for_error(self.needs, recipe, error),
-                )
+                problem = install_remedies.problem_of(error)
+                found = install_remedies.for_error(self.needs, recipe, error)
                 behalf = parent if guesses(recipe.adjustments[-1:]) or parent.packages else parent.on_behalf_of
                 self.tried.append(Tried(recipe, problem, list(found), parent.reached, on_behalf_of=behalf))
             self.rejected.append(key(recipe))

@@ -50,10 +50,8 @@ KEPT_SIZE, FIGURE_SIZE, KEPT_FILES, LISTED = 5 << 20, 20 << 20, 200, 1000
 def room_for(turn: Turn, experiment: Experiment, gpus: Sequence[Gpu]) -> Iterator[None]:
     """Waits for the experiment's GPUs, and for the whole machine if it measures time."""
     tasks = (turn.state.tasks[task] for task in experiment.tasks if task in turn.state.tasks)
-    timed, locks = (
-        any(words(task.metric, task.unit) & TIMING or task.unit in ("s", "seconds") for task in tasks),
-        turn.settings.home / "locks",
-    )
+    timed = any(words(task.metric, task.unit) & TIMING or task.unit in ("s", "seconds") for task in tasks)
+    locks = turn.settings.home / "locks"
     with ExitStack() as stack:
         for gpu in sorted(gpus):
             stack.enter_context(locked(locks / gpu.uuid, stop=turn.stop))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 from pydantic import TypeAdapter, ValidationError
 
 from bots.execution import bytecode, unused_environments
-from bots.execution.locks import fingerprint, is_plain_conda, is_plain_r, is_plain_requirements
+from bots.execution.locks import IS_PLAIN, fingerprint
 from bots.execution.resolver import check_machine, lock_tools
 from bots.resources import render, shipped
 from relay.artifact.shipped.install import FROM_SOURCE, NO_JULIA_PACKAGES, NOT_BUILT, NOT_INSTALLED, OTHER_LOCKS, STAMP
@@ -31,10 +31,12 @@ from relay.trees import Tree
 if TYPE_CHECKING:
     from relay.runtime.sandbox.docker import Docker
 
-LOCKS = {"setup/conda.lock": is_plain_conda, "setup/requirements.lock": is_plain_requirements}
+LOCKS = ("setup/conda.lock", "setup/requirements.lock")
+"""Every environment has these."""
+ALL_LOCKS = (*LOCKS, *(f"setup/{name}" for name in OTHER_LOCKS))
 OWN = "setup/environments"
 """Holds the environments of single experiments. The file beside it says which has which."""
-PARTS = (*LOCKS, *(f"setup/{name}" for name in (*OTHER_LOCKS, STEPS, "variables.json")))
+PARTS = (*ALL_LOCKS, f"setup/{STEPS}", "setup/variables.json")
 """The files in which one environment differs from another."""
 checked: set[tuple[str, Path]] = set()
 """The environments that this process has found whole, each with the run that it looked for."""
@@ -55,10 +57,9 @@ def scripts(turn: Turn) -> dict[str, str]:
 
 def own_environments(artifact: Tree) -> dict[str, str]:
     """The folder of each experiment that has an environment of its own."""
+    listing = artifact.read(f"{OWN}.json") if f"{OWN}.json" in artifact else b"{}"
     try:
-        return (
-            TypeAdapter(dict[str, str]).validate_json(artifact.read(f"{OWN}.json")) if f"{OWN}.json" in artifact else {}
-        )
+        return TypeAdapter(dict[str, str]).validate_json(listing)
     except ValidationError:
         raise SetupFailed(f"{OWN}.json is not a list of experiments with their environments.") from None
 
@@ -71,28 +72,25 @@ def setup_for(artifact: Tree, experiment: str | None) -> Tree:
 
 def locks_of(environment: Tree) -> dict[str, str]:
     locks = {}
-    others = {
-        path: is_plain_r if path == "setup/r.lock" else bool
-        for name in OTHER_LOCKS
-        if (path := f"setup/{name}") in environment
-    }
-    for path, is_plain in (LOCKS | others).items():
+    for path in (path for path in ALL_LOCKS if path in LOCKS or path in environment):
         if path not in environment:
             raise SetupFailed(f"{path} is missing.")
         locks[path] = environment.read(path).decode(errors="replace")
-        if not is_plain(locks[path]):
+        if not IS_PLAIN.get(path, bool)(locks[path]):
             raise SetupFailed(f"{path} holds more than a list of packages from the usual sources, so it is not used.")
     return locks
 
 
 def run_setup(turn: Turn, tree: Tree, argv: list[str], places: dict[str, Mount], network: bool = True) -> Result:
+    """Runs one of the tree's scripts in the sandbox. It finds each of `places` in the variable of that name."""
     sandbox = sandbox_of(turn)
     with scratch(turn.settings.cache) as folder:
         tree.write_to(folder / "artifact")
         artifact = Mount(folder / "artifact", "/artifact")
         env = {name: sandbox.path(mount) for name, mount in places.items()}
         argv = ["bash", f"{sandbox.path(artifact)}/{argv[0]}", *argv[1:]]
-        job = Job(argv, folder / "tmp", turn.settings.build_seconds, [artifact, *places.values()], env, network)
+        mounts = [artifact, *dict.fromkeys(places.values())]
+        job = Job(argv, folder / "tmp", turn.settings.build_seconds, mounts, env, network)
         return sandbox.run(job, turn.stop, turn.say)
 
 
@@ -133,7 +131,7 @@ def installed(turn: Turn, environment: Tree) -> Mount:
 
 
 def name_of(environment: Tree) -> str:
-    return fingerprint(environment.only((*LOCKS, *(f"setup/{name}" for name in OTHER_LOCKS))))
+    return fingerprint(environment.only(ALL_LOCKS))
 
 
 def drop_tried(turn: Turn) -> None:

@@ -61,3 +61,10 @@ def is_from_conda_forge(url: str, record: dict[str, Any], platform: str) -> bool
         and unquote(url) in (f"{CONDA_FORGE}/{subdir}/{name}.{kind}" for kind in ("conda", "tar.bz2"))
         and re.fullmatch(r"(lib/\w[\w.]*/site-packages)?", record.get("python_site_packages_path") or "")
     )
+
+
+IS_PLAIN = {
+    "setup/conda.lock": is_plain_conda,
+    "setup/requirements.lock": is_plain_requirements,
+    "setup/r.lock": is_plain_r,
+}

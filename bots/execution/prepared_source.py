@@ -40,8 +40,7 @@ def prepared(turn: Turn, artifact: Tree, experiment: Experiment) -> Tree | None:
 
 def prepared_source(turn: Turn, experiment: Experiment) -> Tree:
     state = turn.state
-    has_steps = state.environment and state.environment.of(experiment.name).recipe.kept_steps
-    artifact = prepared(turn, components(state, turn.blobs), experiment) if has_steps else None
+    artifact = prepared(turn, components(state, turn.blobs), experiment) if state.steps(experiment.name) else None
     return artifact.inside("src") if artifact else turn.tree(state.code)
 
 

@@ -1,7 +1,6 @@
 """Runs a resolver in the sandbox, and remembers its answers."""
 
 import json
-import os
 import re
 import shlex
 import tomllib
@@ -14,7 +13,8 @@ from typing import Any
 from relay.bot import Turn, sandbox_of
 from relay.chain import sha256
 from relay.errors import Unavailable
-from relay.runtime.caches import shared_uv
+from relay.runtime.caches import inventory, shared_uv
+from relay.runtime.machine import package_index
 from relay.runtime.machine.scratch import locked, scratch
 from relay.runtime.sandbox import Job, Mount
 from relay.runtime.sandbox.job import TAIL
@@ -68,8 +68,7 @@ def remembered(turn: Turn, question: object, answer: Callable[[], Any]) -> Any:
     with locked(file.with_suffix(".lock")):
         with suppress(FileNotFoundError, ValueError):  # a damaged one is asked again
             return json.loads(file.read_text())
-        file.with_suffix(".partial").write_text(json.dumps(answer()))
-        file.with_suffix(".partial").rename(file)
+        inventory.write(file, answer())
     return json.loads(file.read_text())
 
 
@@ -84,12 +83,7 @@ def run_resolver(
     with scratch(turn.settings.cache) as folder:
         for name, text in files.items():
             (folder / name).write_text(text)
-        variables = (
-            {"UV_DEFAULT_INDEX": os.environ["PIP_INDEX_URL"]}
-            if "PIP_INDEX_URL" in os.environ and "UV_DEFAULT_INDEX" not in os.environ
-            else {}
-        )
-        variables |= {
+        variables = package_index.for_uv() | {
             "UV": sandbox.path(uv),
             "PYTHON": f"{sandbox.path(env)}/bin/python" if env else "python3",
         }

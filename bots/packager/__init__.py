@@ -12,7 +12,7 @@ from relay.artifact import attestation
 from relay.artifact.html.renderer import templates
 from relay.artifact.html.report_page import report_page
 from relay.artifact.ignored_files import as_shipped, fates, withheld, without
-from relay.artifact.layout import listing_path, parts
+from relay.artifact.layout import THIRD_PARTY, listing_path, parts
 from relay.artifact.patches import changed_paths, patch
 from relay.artifact.summaries import summaries
 from relay.bot import Turn
@@ -119,7 +119,7 @@ def without_source(turn: Turn, artifact: Tree) -> Tree:
         for path, entry in refined.entries.items()
     }
     edited = (path for path in changed_paths(original, refined) if path in refined)
-    kept = artifact.only(path for path in artifact.entries if not path.startswith(("src/", "setup/downloads/")))
+    kept = artifact.only(path for path in artifact.entries if not path.startswith(THIRD_PARTY))
     return kept.add(
         {
             f"patches/{path}.patch": patch(path, original.read(path) if path in original else b"", refined.read(path))

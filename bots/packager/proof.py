@@ -6,7 +6,7 @@ from relay.bot import Turn, sandbox_of
 from relay.records import Execution
 from relay.runtime import telemetry
 from relay.runtime.machine.scratch import scratch
-from relay.runtime.sandbox import Job, Mount
+from relay.runtime.sandbox import Mount
 from relay.text import duration
 from relay.trees import Tree
 from relay.workflow import WHOLE_PROOF_SECONDS
@@ -37,19 +37,11 @@ def passes_with_output(turn: Turn, artifact: Tree, run: Execution) -> bool:
         return False
     env = installer.installed(turn, installer.setup_for(artifact, run.experiment))
     with scratch(turn.settings.cache) as folder:
-        artifact.write_to(folder / "artifact")
         evidence.only([METRICS]).under(f"{run.experiment}/{run.folder}").write_to(folder / "output")
-        shown, output = Mount(folder / "artifact", "/artifact"), Mount(folder / "output", "/relay/output")
-        places = {"ENV_ROOT": env, "OWN_ENV_ROOT": env, "OUTPUT_ROOT": output}
+        places = {"ENV_ROOT": env, "OWN_ENV_ROOT": env, "OUTPUT_ROOT": Mount(folder / "output", "/relay/output")}
         places["DOWNLOAD_ROOT"] = installer.downloads(turn, artifact)
         if data := installer.data(turn):
             places["DATA_ROOT"] = data
-        job = Job(
-            ["bash", f"{sandbox.path(shown)}/verify.sh", "--no-run", run.experiment],
-            folder / "tmp",
-            turn.settings.build_seconds,
-            [shown, *dict.fromkeys(places.values())],
-            {name: sandbox.path(mount) for name, mount in places.items()},
-        )
+        argv = ["verify.sh", "--no-run", run.experiment]
         with telemetry.span("verify artifact", {"relay.experiment": run.experiment, "relay.sandbox": sandbox.name}):
-            return sandbox.run(job, turn.stop, turn.say).ok
+            return installer.run_setup(turn, artifact, argv, places, network=False).ok

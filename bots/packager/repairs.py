@@ -13,7 +13,7 @@ from relay.records import Setting
 from relay.runtime.machine.scratch import scratch
 from relay.state import State
 from relay.text import one_line, path_on_disk
-from relay.trees import Tree
+from relay.trees import Tree, stays_inside
 
 PYTHON_LOCK, PYTHON_VERSION, OTHER_LOCKS = "requirements-lock.txt", ".python-version", "locks"
 LOCKS = re.compile(r"(environments/[^/]+/)?((conda|r|requirements)\.lock|julia/.*)")
@@ -54,11 +54,8 @@ def locks(turn: Turn) -> dict[str, bytes]:
 
 def can_add(tree: Tree, path: str) -> bool:
     """Whether a file can be written there: inside the source, not through a link, and not in place of a folder."""
-    parts = path.split("/")
-    above = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
-    return not (
-        {"", ".", "..", ".git"} & set(parts)
-        or any(each in tree and tree.entries[each].kind != "folder" for each in above)
+    return stays_inside(tree.entries, path) and not (
+        ".git" in path.split("/")
         or (path in tree and tree.entries[path].kind in ("folder", "link"))
         or any(each.startswith(f"{path}/") for each in tree.entries)
     )

@@ -77,8 +77,7 @@ def sees_every_read(state: State, runs: list[Execution]) -> bool:
 
 
 def steps_of(state: State) -> list[str]:
-    recipes = (state.environment.of(name).recipe for name in state.experiments if state.environment)
-    return [step.command for recipe in recipes for step in recipe.kept_steps]
+    return [step.command for name in state.experiments for step in state.steps(name)]
 
 
 def words_of(state: State, code: Tree, read: set[str]) -> Iterator[str]:

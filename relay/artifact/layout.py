@@ -11,6 +11,8 @@ from relay.trees import Tree
 LOG = "provenance/events.jsonl"
 GUIDES = ("reproduction_guideline.md", "change_log.md")
 ATTESTATION = "provenance/attestation.json"
+THIRD_PARTY = ("src/", "setup/downloads/")
+"""The folders that an artifact of patches leaves out."""
 
 
 def listing_path(ref: str) -> str:

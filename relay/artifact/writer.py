@@ -20,6 +20,7 @@ from relay.state import State
 from relay.trees import Tree
 
 UTF8_FLAG = 0x800
+MODES = {"file": 0o100644, "program": 0o100755, "link": 0o120777, "folder": 0o40755}
 PARTIAL = f".relay-{sha256(socket.gethostname().encode())[:6]}-"
 
 
@@ -116,17 +117,18 @@ class Member(zipfile.ZipInfo):
         return name, self.flag_bits | UTF8_FLAG * (name.decode(errors="replace") == self.filename)
 
 
+def zip_member(path: str, kind: str) -> Member:
+    member = Member(path + "/" * (kind == "folder"))
+    member.external_attr = MODES[kind] << 16
+    return member
+
+
 def write_zip(journal: Journal, state: State, file: IO[bytes]) -> None:
     (tree, extra), top = contents(journal, state), zip_name(state)
-    modes = {"file": 0o100644, "program": 0o100755, "link": 0o120777, "folder": 0o40755}
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bundle:
         for path, entry in tree.entries.items():
-            info = Member(f"{top}/{path}" + "/" * (entry.kind == "folder"))
-            info.external_attr, info.compress_type, info.file_size = (
-                modes[entry.kind] << 16,
-                zipfile.ZIP_DEFLATED,
-                entry.size,
-            )
+            info = zip_member(f"{top}/{path}", entry.kind)
+            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, entry.size
             with bundle.open(info, "w") as member:
                 member.writelines(tree.chunks(path))
         for path, content in extra.items():

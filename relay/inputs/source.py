@@ -79,7 +79,7 @@ def snapshot(
     with scratch(settings.cache) as work:
         left_out: dict[str, str] = {}
         root, origin = obtain(source, ref, work, settings, left_out)
-        paths = {path.relative_to(root).as_posix(): path for path in walk(root, root, left_out, Allowance(settings))}
+        paths = paths_in(root, left_out, settings)
         files = [path for path in paths.values() if path.is_file()]
         if not files:
             raise BadInput(f"The source {origin} is empty. Give the folder that holds the paper's code.")
@@ -101,6 +101,11 @@ def snapshot(
 def no_source(name: str, blobs: Blobs) -> Source:
     """An empty source, for a run that only records a model's work."""
     return Source(name=name, origin=name, tree=Tree(blobs).save(), dated=date.today(), dated_by="nothing")
+
+
+def paths_in(root: Path, left_out: dict[str, str], settings: Settings) -> dict[str, Path]:
+    """What `walk` finds, by its name in the source."""
+    return {path.relative_to(root).as_posix(): path for path in walk(root, root, left_out, Allowance(settings))}
 
 
 def walk(root: Path, folder: Path, left_out: dict[str, str], allowance: Allowance) -> Iterator[Path]:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import stat
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import IO, NamedTuple
 
 from relay.artifact.layout import ATTESTATION, LOG, parts, sealed_files
 from relay.artifact.summaries import score
-from relay.artifact.writer import Member
+from relay.artifact.writer import zip_member
 from relay.artifact.zip_file import METADATA, opened
 from relay.blobs import file_digest
 from relay.errors import BadInput
@@ -20,8 +19,6 @@ from relay.inputs.citation import LARGEST, NAME, Citation, for_zenodo, parse_cit
 from relay.report import report
 from relay.state import State
 from relay.verify import listed, verify_artifact
-
-MODES = {"file": 0o100644, "program": 0o100755, "link": 0o120777, "folder": 0o40755}
 
 
 class Deposit(NamedTuple):
@@ -89,18 +86,12 @@ def member_kinds(folder: Path, state: State) -> dict[str, str]:
 
 def write(file: IO[bytes], folder: Path, state: State, top: str, metadata: dict[str, object] | None) -> None:
     """Writes the zip, uncompressed, because compressed bytes differ between versions of zlib."""
-
-    def member(name: str, kind: str) -> Member:
-        info = Member(name + "/" * (kind == "folder"))
-        info.create_system, info.external_attr = 3, MODES[kind] << 16
-        return info
-
     with zipfile.ZipFile(file, "w") as bundle:
         if metadata:
-            bundle.writestr(member(METADATA, "file"), json.dumps(metadata, indent=2, ensure_ascii=False) + "\n")
+            bundle.writestr(zip_member(METADATA, "file"), json.dumps(metadata, indent=2, ensure_ascii=False) + "\n")
         for path, kind in member_kinds(folder, state).items():
-            info = member(f"{top}/{path}", kind)
-            if not stat.S_ISREG(MODES[kind]):
+            info = zip_member(f"{top}/{path}", kind)
+            if kind in ("link", "folder"):
                 bundle.writestr(info, os.fsencode(os.readlink(folder / path)) if kind == "link" else b"")
                 continue
             info.file_size = (folder / path).stat().st_size

@@ -14,7 +14,7 @@ from relay.artifact.html.evidence import Evidence, default_log
 from relay.artifact.html.paper import PaperView
 from relay.artifact.html.renderer import render_from
 from relay.artifact.ignored_files import as_shipped
-from relay.artifact.layout import evidence_homes
+from relay.artifact.layout import THIRD_PARTY, evidence_homes
 from relay.blobs import Blobs
 from relay.events import Event
 from relay.report import TaskReport, report
@@ -31,7 +31,7 @@ class Links:
 
     def __init__(self, state: State, blobs: Blobs) -> None:
         self.blobs, self.artifact = blobs, as_shipped(state, blobs)
-        self.withheld = ("src/", "setup/downloads/") if state.request.options.patches_only else ()
+        self.withheld = THIRD_PARTY if state.request.options.patches_only else ()
         homes = {id(run): home for home, run in evidence_homes(state)}
         self.executions = {
             f"/{kind}/{number}": (homes[id(run)], run)

@@ -54,11 +54,8 @@ def examine() -> list[Check]:
 
 
 def store(settings: Settings) -> str:
-    opened = open_store(settings)
-    try:
+    with closing(open_store(settings)) as opened:
         return f"{'NATS' if settings.nats_url else settings.home}, {count(len(opened.runs()), 'run')}"
-    finally:
-        opened.close()
 
 
 def home(settings: Settings) -> str:
@@ -157,10 +154,8 @@ def platform(settings: Settings) -> str:
 def packages(settings: Settings) -> str:
     options = ["--no-cache", "--no-config", "--system-certs", *package_index.OPTIONS]
     command = [find_uv_bin(), "pip", "compile", "-", *options]
-    env = {"UV_DEFAULT_INDEX": index} if (index := os.environ.get("PIP_INDEX_URL")) else {}
-    result = subprocess.run(
-        command, input=package_index.PACKAGE, env=env | os.environ, capture_output=True, text=True, timeout=60
-    )
+    env = os.environ | package_index.for_uv()
+    result = subprocess.run(command, input=package_index.PACKAGE, env=env, capture_output=True, text=True, timeout=60)
     if result.returncode:
         package_index.check_upload_times(result.stderr)
         raise Unavailable(f"The package index does not answer, so only cached environments will work: {result.stderr}")

@@ -3,7 +3,6 @@
 from collections import Counter
 
 from relay import workflow
-from relay.records import Experiment
 from relay.records.base import FEW_REPEATS, USUAL_REPEATS
 from relay.state import State
 from relay.text import count, duration
@@ -19,10 +18,6 @@ def paces(state: State) -> dict[str, tuple[float, bool]]:
     return found
 
 
-def has_steps(state: State, experiment: Experiment) -> bool:
-    return bool(state.environment and state.environment.of(experiment.name).recipe.kept_steps)
-
-
 def forecast(state: State, jobs: int, probe_seconds: float) -> str:
     """The estimate in words. Empty unless scored executions are waiting, and their experiments have been timed."""
     scoring = Counter(turn.handoff.experiment or "" for turn in state.open.values() if turn.handoff.step == "score")
@@ -31,7 +26,7 @@ def forecast(state: State, jobs: int, probe_seconds: float) -> str:
     seconds = {each.name: pace[each.name][0] for each in state.live if each.name in pace}
     probes = [each for each in seconds.values() if each <= probe_seconds]
     proofs = []
-    if seconds and not state.only_measures and all(has_steps(state, each) for each in state.live):
+    if seconds and not state.only_measures and all(state.steps(each.name) for each in state.live):
         proofs = [min(*seconds.values(), workflow.WHOLE_PROOF_SECONDS)]
     each_run = [pace[name][0] for name in scoring.elements()]
     total = max(sum(each_run) / jobs, *each_run) + sum(probes) + sum(proofs)

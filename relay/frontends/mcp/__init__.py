@@ -16,8 +16,7 @@ from relay.client import Client
 from relay.errors import BadInput, RelayError
 from relay.fold import Rejected
 from relay.frontends.mcp.background import Background
-from relay.inputs.limits import Allowance
-from relay.inputs.source import name_of, walk
+from relay.inputs.source import name_of, paths_in
 from relay.operations.handback import checkout, preview, replies, submission
 from relay.records import Options
 from relay.report import Report
@@ -57,9 +56,8 @@ class Tools:
         """
         client = self.client
         options = Options(repeats=repeats if repeats == "auto" else max(repeats, 1), as_of=as_of, ask=ask)
-        sources = partial(walk, Path(source).resolve(), left_out={}, allowance=Allowance(client.settings))
         inputs = [
-            identity(source, sources),
+            identity(source, lambda root: paths_in(root, {}, client.settings).values()),
             *(identity(each, lambda root: root.rglob("*")) for each in (tasks, paper, data)),
         ]
         run = sha256(repr((inputs, options.repeats, as_of, ask, attempt)).encode())[:12]

@@ -12,8 +12,7 @@ from relay.artifact.patches import undo
 from relay.client import Client
 from relay.client.reproduction import start_from_verified
 from relay.errors import BadInput
-from relay.inputs.limits import Allowance
-from relay.inputs.source import walk
+from relay.inputs.source import paths_in
 from relay.records import Options
 from relay.runtime.machine.scratch import scratch
 from relay.text.templates import templates_of
@@ -51,8 +50,7 @@ class Study:
             raise BadInput(f"Every value of {folder} is invalid, so there is nothing to compare an attempt with.")
 
     def source_in(self, folder: Path) -> Tree:
-        paths = walk(folder, folder, {}, Allowance(self.settings))
-        return Tree(self.blobs).add({path.relative_to(folder).as_posix(): path for path in paths})
+        return Tree(self.blobs).add(paths_in(folder, {}, self.settings))
 
     @cached_property
     def raw(self) -> Tree:

@@ -12,8 +12,7 @@ from relay.artifact.layout import GUIDES
 from relay.artifact.shipped.numerals import expanded
 from relay.chain import sha256
 from relay.errors import BadInput
-from relay.inputs.limits import Allowance
-from relay.inputs.source import walk
+from relay.inputs.source import paths_in
 from relay.journal import Journal
 from relay.operations.handback.checkout import BRIEF, FIXES, TAKEN, laid_out
 from relay.operations.handback.fixes import fixes_in
@@ -21,7 +20,7 @@ from relay.records import Change, Record, Rule
 from relay.settings import Settings
 from relay.state import State
 from relay.text import decode, one_line
-from relay.trees import Tree
+from relay.trees import Tree, digests_of
 from relay.verify import digests
 
 LOCK, PLAN = "setup/requirements.lock", "experiments/plan.json"
@@ -66,15 +65,11 @@ def taken_state(journal: Journal, folder: Path) -> State:
 def handed_back(journal: Journal, state: State, folder: Path, author: str, reason: str, settings: Settings) -> Change:
     """The folder's edits as a change. With no `reason`, the one in fixes.toml is used."""
     tree, extra = laid_out(journal, state, blind := taken_note(folder).blind)
-    before = {path: entry.digest for path, entry in tree.entries.items() if entry.digest}
-    before |= {path: sha256(content) for path, content in extra.items()}
+    before = digests_of(tree.entries) | {path: sha256(content) for path, content in extra.items()}
     if not (folder / "src").is_dir():
         raise BadInput(f"{folder} has no src/. Nothing was handed back.")
     left_out: dict[str, str] = {}
-    source = {
-        path.relative_to(folder).as_posix(): path
-        for path in walk(folder / "src", folder / "src", left_out, Allowance(settings))
-    }
+    source = {f"src/{name}": path for name, path in paths_in(folder / "src", left_out, settings).items()}
     now = {path: digest for path, digest in digests(folder, folder) if path in source or not path.startswith("src/")}
     differing = [
         path

@@ -1,10 +1,18 @@
-"""Whether the package index says when each file was uploaded. Without that, no package exists at any date."""
+"""The package index, and whether it says when each file was uploaded. Without that, no package exists at any date."""
+
+import os
 
 from relay.errors import Unavailable
 
 PACKAGE = "wheel"
 OPTIONS = ["--no-deps", "--only-binary=:all:", "--exclude-newer=2100-01-01"]
 """For uv, to resolve the package with a date that excludes nothing, and without running anyone's code."""
+
+
+def for_uv() -> dict[str, str]:
+    """The variable that points uv at pip's index, unless it has one of its own."""
+    index = os.environ.get("PIP_INDEX_URL")
+    return {"UV_DEFAULT_INDEX": index} if index and "UV_DEFAULT_INDEX" not in os.environ else {}
 
 
 def check_upload_times(said: str) -> None:
