@@ -64,12 +64,9 @@ def build_for_plan(turn: Turn, code: Code) -> Outcome:
         for each in (each for each in state.to_try if each not in shared):
             own, old = Needs(state, code, [each]), current.own.get(each.name)
             wanted = with_asked(state, old.recipe if old else own.first_recipe())
-            with suppress(NoEnvironment):
-                current = (
-                    current
-                    if old and wanted == old.recipe
-                    else as_own(turn, Search(turn, own).run(wanted), current, each.name)
-                )
+            if not old or wanted != old.recipe:
+                with suppress(NoEnvironment):
+                    current = as_own(turn, Search(turn, own).run(wanted), current, each.name)
         if current is not state.environment:
             return built(
                 current,
@@ -221,11 +218,8 @@ def fix_by_search(turn: Turn, code: Code) -> Outcome:
     needs, name, used = needs_of(state, code, experiment), experiment.name, current.of(experiment.name)
     tried = history(state, needs, name) or [runtime_remedies.tried(needs, used.recipe, used.packages, failure)]
     # Other versions may get round a failure that has no remedy of its own, but not one that lacks a file or a module.
-    goes_back = any(each.kind in VERSION_CHANGES for each in tried[-1].remedies) or failure.kind in (
-        "api",
-        "error",
-        "syntax",
-    )
+    goes_back = failure.kind in ("api", "error", "syntax")
+    goes_back |= any(each.kind in VERSION_CHANGES for each in tried[-1].remedies)
     known = [
         *(key(each.of(name).recipe) for each in state.environments),
         *(one for each in state.environments for one in each.rejected),

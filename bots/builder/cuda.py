@@ -9,10 +9,10 @@ from datetime import date
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from bots.builder.recipe import FACTS, without
+from bots.builder.recipe import FACTS, changed, without
 from bots.builder.requirements import name_of
-from bots.builder.resolvers import Locked
-from bots.execution.resolver import TooOld, Unresolved, compile_with_uv, remembered
+from bots.builder.resolvers import Locked, remembered_lock
+from bots.execution.resolver import TooOld, Unresolved, compile_with_uv
 from relay.bot import Turn
 from relay.errors import Unavailable
 from relay.records import Recipe
@@ -25,9 +25,7 @@ TORCH = ("torch", "torchvision", "torchaudio")
 
 def without_cuda(recipe: Recipe) -> Recipe:
     """Drops CUDA's libraries, which `pip freeze` lists. A package that cannot do without them still brings them in."""
-    return recipe.model_copy(
-        update={"wanted": tuple(each for each in recipe.wanted if not CUDA.fullmatch(name_of(each)))}
-    )
+    return changed(recipe, wanted=tuple(each for each in recipe.wanted if not CUDA.fullmatch(name_of(each))))
 
 
 def with_cuda(recipe: Recipe, packages: Sequence[Locked]) -> Recipe:
@@ -36,7 +34,7 @@ def with_cuda(recipe: Recipe, packages: Sequence[Locked]) -> Recipe:
     for build in FACTS["cuda"]:
         if (version := versions.get(build["package"])) and SpecifierSet(build["versions"]).contains(version, True):
             wanted = (*without(recipe.wanted, build["package"]), f"{build['take']}=={version}")
-            recipe = recipe.model_copy(update={"wanted": wanted, "conda": (*recipe.conda, *build.get("conda", ()))})
+            recipe = changed(recipe, wanted=wanted, conda=(*recipe.conda, *build.get("conda", ())))
     return recipe
 
 
@@ -74,10 +72,7 @@ def torch_for_cpu(turn: Turn, packages: Sequence[Locked], interpreter: Callable[
         return []
 
     # Remembered for a day only, since "none" may come of an outage.
-    found = [
-        Locked(*row)
-        for row in remembered(turn, ("torch", index, wanted, python.host.parent.name, date.today()), resolve)
-    ]
+    found = remembered_lock(turn, ("torch", index, wanted, python.host.parent.name, date.today()), resolve)
     others = [each for each in packages if each.name not in TORCH and not CUDA.fullmatch(each.name)]
     return [*found, *others] if found else None
 

@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from bots.builder.requirements import name_of
-from bots.builder.resolvers import Locked, check_index
-from bots.execution.resolver import Unresolved, remembered, run_resolver
+from bots.builder.resolvers import Locked, check_index, remembered_lock
+from bots.execution.resolver import Unresolved, run_resolver
 from relay.bot import Turn
 from relay.records import Recipe
 from relay.runtime.sandbox import Mount
@@ -79,7 +79,4 @@ def lock_python2(turn: Turn, recipe: Recipe, interpreter: Callable[[], Mount]) -
         last = re.findall(r"Collecting ([\w.-]+)|satisfies the requirement ([\w.-]+)", error)[-1:]
         raise Unresolved(f"Failed to build `{''.join(last[0]) if last else ''}`\n{error[-1500:]}")
 
-    return [
-        Locked(*row)
-        for row in remembered(turn, ("pip2 with ranges", recipe.wanted, recipe.pins, recipe.as_of), resolve)
-    ]
+    return remembered_lock(turn, ("pip2 with ranges", recipe.wanted, recipe.pins, recipe.as_of), resolve)

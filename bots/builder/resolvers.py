@@ -42,6 +42,10 @@ class Locked(NamedTuple):
     """Of a wheel that the usual index does not have, or of a commit."""
 
 
+def remembered_lock(turn: Turn, question: object, resolve: Callable[[], list[Locked]]) -> list[Locked]:
+    return [Locked(*row) for row in remembered(turn, question, resolve)]
+
+
 def lock_conda(turn: Turn, specs: list[str], borrowed: tuple[str, ...] = ()) -> dict[str, Any]:
     # People write `r-base 3.6` and `r-base=3.6`, as conda lets them. rattler wants the star.
     specs = [re.sub(r"^([\w.-]+)[ =](\d[\w.]*\w|\d)$", r"\1 \2.*", spec) for spec in specs]
@@ -175,4 +179,4 @@ def lock_packages(
             for package in compile_with_uv(turn, wanted, options, files, interpreter())
         ]
 
-    return [Locked(*row) for row in remembered(turn, ("packages", recipe.python, wanted, options, files), resolve)]
+    return remembered_lock(turn, ("packages", recipe.python, wanted, options, files), resolve)

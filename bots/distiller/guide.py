@@ -103,12 +103,9 @@ class Guide:
                     tasks=tasks,
                 )
             for name, own in self.environment.own.items():
-                gap, why = (
-                    f"{name} does not run in the environment of the other experiments.",
-                    own.recipe.departures[-1:],
-                )
+                gap = f"{name} does not run in the environment of the other experiments."
                 served = self.state.experiments[name].tasks if name in self.state.experiments else ()
-                resolution = " ".join([f"It has its own: {own.software}.", *why])
+                resolution = " ".join([f"It has its own: {own.software}.", *own.recipe.departures[-1:]])
                 yield Ambiguity(type="environment", location=location, gap=gap, resolution=resolution, tasks=served)
             for departure in recipe.departures:
                 gap = "The packages that the code asks for could not be used as they stand."
@@ -148,31 +145,20 @@ class Guide:
         for run in self.state.executions:
             if not run.failure or (run.failure.message in repaired and run is not last[run.experiment]):
                 continue
+            symptom = run.failure.message
             if run.experiment not in self.state.experiments:
-                yield Pitfall(
-                    run.failure.message,
-                    f"It comes from {run.experiment}, a command that was tried and is not used.",
-                    "Use the launchers.",
-                )
+                cause = f"It comes from {run.experiment}, a command that was tried and is not used."
+                yield Pitfall(symptom, cause, "Use the launchers.")
             elif run is last[run.experiment]:
-                yield Pitfall(
-                    run.failure.message,
-                    f"Not resolved. It stops the experiment {run.experiment}.",
-                    addressed(run.failure.next_step, self.state.run),
-                    run.failure.context[-1200:],
-                )
+                cause = f"Not resolved. It stops the experiment {run.experiment}."
+                advice = addressed(run.failure.next_step, self.state.run)
+                yield Pitfall(symptom, cause, advice, run.failure.context[-1200:])
             elif run.failure.kind == "network":
-                yield Pitfall(
-                    run.failure.message,
-                    "The code downloads data.",
-                    "Use the launchers, which serve it from checked copies.",
-                )
+                cause = "The code downloads data."
+                yield Pitfall(symptom, cause, "Use the launchers, which serve it from checked copies.")
             else:
-                yield Pitfall(
-                    run.failure.message,
-                    "The code does not work with every set of packages.",
-                    "Use the locked environment.",
-                )
+                cause = "The code does not work with every set of packages."
+                yield Pitfall(symptom, cause, "Use the locked environment.")
         for attempt in self.environment.attempts if self.environment else ():
             yield Pitfall(
                 f"Installing fails with {attempt}",

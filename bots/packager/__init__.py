@@ -135,5 +135,6 @@ def without_source(turn: Turn, artifact: Tree) -> Tree:
 
 
 def warm_up() -> None:
-    for name in templates().list_templates():
-        templates().get_template(name)
+    pages = templates("relay.artifact.html")
+    for name in pages.list_templates():
+        pages.get_template(name)

@@ -29,6 +29,12 @@ def gist(event: ev.Event) -> str:
     return str(data.get("summary") or event.type)
 
 
+def handed_on(event: ev.Event) -> list[tuple[str, str]]:
+    """Each role that the event gives a turn to at once, with the note for it."""
+    handoffs = (each for each in event.data.get("handoffs") or () if isinstance(each, dict) and not each.get("waits"))
+    return [(str(each.get("to")), str(each.get("note"))) for each in handoffs]
+
+
 def is_failure(event: ev.Event) -> bool:
     data = event.data
     given_up = event.type in (ev.TurnAbandoned.type, ev.TurnReleased.type)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from relay import events as ev
 from relay.records import roles
 from relay.report import TaskReport
-from relay.report.event_summaries import gist, is_failure
+from relay.report.event_summaries import gist, handed_on, is_failure
 
 ROLES = ("user", *roles.ROLES)
 
@@ -76,10 +76,7 @@ def spans(events: Sequence[ev.Event], at_work: Mapping[str, bool]) -> list[Span]
     found = []
     for event in [*ends, *(claim for name, claim in claims.items() if name in unended and name not in over)]:
         claim = claims.get(event.cause or "", event)
-        handoffs = [
-            each for each in event.data.get("handoffs") or () if isinstance(each, dict) and not each.get("waits")
-        ]
-        notes = {str(each.get("to")): str(each.get("note")) for each in reversed(handoffs)}
+        notes = dict(reversed(handed_on(event)))
         key, alive = (claim.cause or "").partition(".")[0], unended.get(event.id)
         found.append(
             Span(

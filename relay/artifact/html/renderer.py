@@ -24,12 +24,8 @@ def tally(verdicts: list[str | None]) -> list[tuple[str, int]]:
     return [(verdict, counts[verdict]) for verdict in (*ORDER, "pending") if counts[verdict]]
 
 
-def templates(package: str = __package__) -> jinja2.Environment:
-    return environment_of(package)
-
-
 @cache
-def environment_of(package: str) -> jinja2.Environment:
+def templates(package: str = __package__) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader(__package__)]),
         autoescape=True,

@@ -14,7 +14,7 @@ from rich.text import Text
 from relay import events as ev
 from relay.client import Client
 from relay.frontends.cli.forecast import forecast
-from relay.report.event_summaries import gist
+from relay.report.event_summaries import gist, handed_on
 from relay.state import State
 from relay.text import count, one_line
 
@@ -24,8 +24,7 @@ PATIENCE = 5
 
 def describe(event: ev.Event) -> str:
     """An event's line in `relay log`."""
-    handoffs = event.data.get("handoffs") or []
-    roles = dict.fromkeys(str(each.get("to")) for each in handoffs if isinstance(each, dict) and not each.get("waits"))
+    roles = dict(handed_on(event))
     line = one_line(gist(event), 1000) + (f" -> {one_line(', '.join(roles))}" if roles else "")
     return f"{event.seq:>4} {event.time:%H:%M:%S} {one_line(event.source):<9} {line}"
 
@@ -72,9 +71,8 @@ class Progress(AbstractContextManager["Progress"]):
 
     def update(self, state: State) -> None:
         if state.seq > self.seen.seq:
-            for link in self.client.journal.links(state.run, self.seen.seq, self.seen.head)[
-                : state.seq - self.seen.seq
-            ]:
+            links = self.client.journal.links(state.run, self.seen.seq, self.seen.head)
+            for link in links[: state.seq - self.seen.seq]:
                 if link.event.type != ev.TurnClaimed.type:
                     line = Text.assemble((f"{link.event.source:<10}", "cyan"), one_line(gist(link.event), 1000))
                     self.console.print(line, soft_wrap=True)

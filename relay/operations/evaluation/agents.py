@@ -57,8 +57,7 @@ def model_agent(options: Options, seconds: float) -> Agent:
     """A model with a shell in the sandbox. It is a bot in a run of its own, which records its calls and their cost."""
 
     def work(client: Client, folder: Path, data: Data | None, stop: Event) -> Work:
-        handoff = ATTEMPT
-        start = ev.RunStarted(source=no_source("agent", client.store.blobs), options=options, handoffs=(handoff,))
+        start = ev.RunStarted(source=no_source("agent", client.store.blobs), options=options, handoffs=(ATTEMPT,))
         run = client.begin(start, None)
         state = client.finish(run, stop, bots={"agent": lambda turn: attempt(turn, folder, data, seconds)})
         if state.outages or state.faults:  # the agent had no fair try, so this must not count as its failure
