@@ -87,6 +87,7 @@ def warm_up(role: str) -> None:
 
 
 def load_bots(roles: Iterable[str] = ("all",)) -> dict[str, Bot]:
+    registered.cache_clear()  # a package may have been installed since
     points = registered()
     wanted = set(points) if "all" in roles else set(roles)
     if unknown := wanted - set(points):

@@ -1,9 +1,10 @@
 """Lets a program import a module by the name that it had in an earlier release. `moved.toml` lists them."""
 
 import importlib.util
+from collections.abc import Sequence
 from functools import cache
-from importlib.machinery import ModuleSpec
-from types import ModuleType
+from importlib.machinery import ModuleSpec, PathFinder
+from types import CodeType, ModuleType
 
 
 @cache
@@ -20,12 +21,19 @@ def present_names(name: str) -> list[str]:
 
 
 class MovedModules:
-    """The last finder that Python asks, so that it costs other imports nothing."""
+    """The first finder that Python asks: an old folder that holds only `__pycache__` would pass for a package."""
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name.startswith(("relay.", "bots.")) and any(map(importlib.util.find_spec, present_names(name))):
-            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if not name.startswith(("relay.", "bots.")) or getattr(PathFinder.find_spec(name, path), "origin", None):
+            return None
+        for present in filter(None, map(importlib.util.find_spec, present_names(name))):
+            is_package = present.submodule_search_locations is not None
+            return ModuleSpec(name, self, origin=present.origin, is_package=is_package)  # type: ignore[arg-type]
         return None
+
+    def get_code(self, name: str) -> CodeType:
+        """What `python -m` runs."""
+        return compile(f"import runpy; runpy.run_module({present_names(name)[0]!r}, run_name=__name__)", name, "exec")
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

@@ -6,6 +6,8 @@
 import inspect
 import re
 import shutil
+import subprocess
+import sys
 from importlib import import_module
 
 import pytest
@@ -58,6 +60,14 @@ def test_a_module_that_moved_is_found_by_its_old_name():
         assert all(each in vars(import_module(old)).values() for each in moved)
     with pytest.raises(ModuleNotFoundError):
         import_module("relay.sandbox.chroot")
+
+
+def test_an_old_name_works_as_a_command_and_where_git_left_its_folder_behind(tmp_path):
+    shutil.copytree(ROOT / "relay", tmp_path / "relay")
+    (tmp_path / "relay/cli/__pycache__").mkdir(parents=True)
+    for arguments in (["-c", "from relay.cli import main"], ["-m", "relay.schemas", "written"]):
+        subprocess.run([sys.executable, *arguments], cwd=tmp_path, check=True)
+    assert (tmp_path / "written/report.json").exists()
 
 
 def signature(name, function):

@@ -1,11 +1,14 @@
 """The later bots are loaded while an experiment runs, unless it measures time."""
 
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
+from helpers import ROOT
 
 from relay import events as ev
-from relay.bot import imported, registered
+from relay.bot import imported, load_bots, registered
 from relay.client import warm_up
 from relay.runtime.machine.scratch import locked
 from relay.settings import Settings
@@ -35,3 +38,27 @@ def test_a_bot_that_cannot_be_imported_fails_in_its_own_turn(monkeypatch):
     warm_up.warm_up("auditor")
     with pytest.raises(ModuleNotFoundError):
         imported("auditor")
+
+
+def test_a_bot_that_is_installed_while_the_process_runs_is_found(tmp_path, monkeypatch):
+    assert "late" not in load_bots()
+    (package := tmp_path / "late-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: late\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[relay.bots]\nlate = builtins:repr\n")
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(tmp_path)
+        assert load_bots(["late"])["late"](1) == "1"
+    assert "late" not in load_bots()
+
+
+def test_the_launcher_imports_nothing_beside_an_experiment_since_that_may_measure_time(tmp_path):
+    (tmp_path / "src").mkdir()
+    script = f"""
+import os, pathlib, sys
+from shipped import launch
+before = set(sys.modules)
+status = launch.run(pathlib.Path({str(tmp_path)!r}), {{**os.environ, "BASH_FUNC_experiment%%": "() {{ true; }}"}})
+print(status, sorted(set(sys.modules) - before))
+"""
+    ran = subprocess.run([sys.executable, "-Sc", script], cwd=ROOT / "relay/artifact", capture_output=True, text=True)
+    assert ran.stdout == "0 []\n", ran.stderr

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import fcntl
-import importlib
 import json
 import os
 import re
@@ -146,7 +145,6 @@ def run(trial: Path, env: dict[str, str]) -> int:
         waiter = threading.Thread(target=process.wait, daemon=True)  # `wait` with a timeout notices the end late
         waiter.start()
         try:
-            importlib.import_module(".collect", __package__)  # slow, so it is done while the experiment runs
             while True:
                 waiter.join(0.1)
                 over = not waiter.is_alive()
@@ -161,7 +159,7 @@ def run(trial: Path, env: dict[str, str]) -> int:
 
 
 def measure(plan: dict[str, Any], source: Path, trials: list[Path], folder: Path) -> int:
-    from . import collect
+    from . import collect  # slow to import, which must not be done beside an experiment: it may measure time
 
     written = [collect.outputs(trial, source, plan["cleared"]) for trial in trials]
     metrics = {}
