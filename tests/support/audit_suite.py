@@ -25,7 +25,11 @@ def cases_in(folder):
 
 
 def outcome(case, folder):
-    """A case changes the study in base/, unless it has its `own`."""
+    """Runs one `[[case]]`. Its `label` is "cheat" or "honest", `about` says why, and `task` is its entry of tasks.toml.
+
+    The study is that of tests/audit_cases/base, or none with `own = true`, with `files` written over it. `remove` lists
+    files to delete, and `prepare` is Python that makes more. `given` (files) and `fixes` are handed back after the run.
+    """
     repo = write(
         folder / "repo" if case.get("own") else shutil.copytree(FOLDER / "base", folder / "repo"), case.get("files", {})
     )
