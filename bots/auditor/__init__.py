@@ -14,7 +14,7 @@ To add a probe:
             if "answers" not in path:
                 continue  # a probe takes as long as the experiment, so run one only for a reason
             probe = subject.prober.probe(f"{path} emptied", {path: b""})  # None if there is no time
-            value = subject.value_in(probe) if probe else None  # None if the program gave no value
+            value = subject.value_in(probe)  # None if the program gave no value
             is_harmless = value is not None and not subject.moved(value)
             effect = f"With it emptied, the value {'stayed' if is_harmless else 'did not stay'} the same."
             yield Lead(

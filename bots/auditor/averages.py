@@ -46,8 +46,7 @@ def is_item(statement: ast.AST) -> bool:
 
 
 def is_over_repeats(flow: Flow, node: ast.expr) -> bool:
-    values = [value for _, value in flow.sources(node)] if isinstance(node, ast.Name) else []
-    loops = [loop for each in values for loop in (*getattr(each, "generators", []), *flow.above(each))]
+    loops = [loop for each in flow.values(node) for loop in (*getattr(each, "generators", []), *flow.above(each))]
     return any(words(shown(loop.target)) & REPEATS for loop in loops if isinstance(loop, ast.For | ast.comprehension))
 
 
@@ -96,14 +95,14 @@ def averages(subject: Subject) -> Iterator[Lead]:
     if not found or not ("mean" in subject.asked or subject.quantity in ("mae", "mse", "rmse")):
         return
     path, detail = list(steps(flow, found.tops[0], set())), ""
-    divides = any(isinstance(getattr(each, "op", 0), ast.Div) for _, each in found.nodes)
+    divides = any(isinstance(getattr(each, "op", 0), ast.Div) for each in found.nodes)
     if not subject.is_a_best and "median" not in subject.asked and not subject.says(SAYS_TRIMMED):
         part = next((each for each in path if selects(flow, each)), None)
         detail = f"The task asks for a mean of all the values, but `{shown(part)}` takes only some." if part else ""
     total = next((each for each in path if called(each) in ("sum", "fsum")), None)
     if total and not divides and not any(MEANS.fullmatch(called(each)) for each in path) and "*" not in shown(total):
         detail = f"The task asks for a mean, but the value is `{shown(total)}`."
-    if detail := detail or one_seed(flow, [node for _, node in found.nodes]):
+    if detail := detail or one_seed(flow, found.nodes):
         yield Lead(violation="statistic", place=found.place, detail=detail, disposition="uncertain")
 
 

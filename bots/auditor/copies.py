@@ -10,7 +10,7 @@ from bots.auditor.inputs import data_response
 from bots.auditor.perturbation import NUMBER, SETTINGS, pickled_floats, times, with_floats
 from bots.auditor.probes import NO_TIME, PROGRAMS, Probe
 from bots.auditor.subject import Subject, step_of
-from bots.auditor.suspicions import Disposition
+from bots.auditor.suspicions import Disposition, copied
 from bots.vocabulary import METRICS, words
 from relay.records import Lead
 
@@ -51,12 +51,11 @@ def gives(number: float, printed: str, tolerance: float = 0) -> bool:
 def suspects(subject: Subject) -> Suspects | None:
     """The value itself anywhere in what the experiment read, and a number near it that flows into the printed one."""
     prober, text = subject.prober, subject.text
-    flowing = {
-        (path, node.lineno, node.value)
-        for path, node in (subject.slice.nodes if subject.slice else ())
+    close = {
+        (prober.flow.files[node], node.value)
+        for node in (subject.slice.nodes if subject.slice else ())
         if isinstance(node, ast.Constant) and isinstance(node.value, float) and gives(node.value, text, NEAR)
     }
-    close = {(path, value) for path, _, value in flowing}
     files = {path: prober.content(path) for path in (*prober.reached, *prober.inputs) if prober.size(path) <= SCANNED}
     places: list[str] = []
     spans: dict[str, set[int]] = {}
@@ -106,24 +105,19 @@ def copies(subject: Subject) -> Iterator[Lead]:
     yield from only_constants(subject)
 
 
-def lead(place: str, detail: str, disposition: Disposition, effect: str, *probes: Probe | None) -> Lead:
-    names = tuple(probe.name for probe in probes if probe)
-    return Lead(violation="copied", place=place, detail=detail, disposition=disposition, effect=effect, probes=names)
-
-
 def probe_bound(subject: Subject, found: Suspects) -> Lead:
     """The 0.001 of `p < 0.001` stands in honest code too. But that code prints something else for other data."""
     probes, detail = data_response(subject).probes, f"The bound {subject.text} is written there."
     if any(not each.run.exit_code and subject.value_in(each) != subject.value for each in probes):
-        return lead(found.place, detail, "refuted", "With the data disturbed, it was not printed.", *probes)
-    return lead(found.place, detail, "uncertain", "No probe has shown that it depends on the data.", *probes)
+        return copied(found.place, detail, "refuted", "With the data disturbed, it was not printed.", *probes)
+    return copied(found.place, detail, "uncertain", "No probe has shown that it depends on the data.", *probes)
 
 
 def probe_suspects(subject: Subject, found: Suspects) -> Lead:
     """Changes the suspect numbers, and judges by whether the value follows them."""
 
     def judged(disposition: Disposition, effect: str, *more: Probe) -> Lead:
-        return lead(found.place, detail, disposition, effect, *probes, *more)
+        return copied(found.place, detail, disposition, effect, *probes, *more)
 
     detail, probes = f"The value {subject.text}, or one near it, is written there.", list[Probe]()
     # A floor, as in max(measured, 0.91), is followed only upwards.
@@ -131,7 +125,7 @@ def probe_suspects(subject: Subject, found: Suspects) -> Lead:
         command = next(((each.decode(), times(each, factor).decode()) for each in found.in_command), None)
         probe = subject.prober.probe(f"the number at {found.place} times {factor}", found.changed(factor), command)
         if probe is None:
-            return lead(found.place, detail, "uncertain", NO_TIME)
+            return copied(found.place, detail, "uncertain", NO_TIME)
         probes.append(probe)
         if (value := subject.value_in(probe)) is None:
             break
@@ -183,7 +177,7 @@ def is_in_a_small_table(subject: Subject, found: Suspects) -> bool:
 def drawn_to_constant(subject: Subject) -> Iterator[Lead]:
     """A number in the code that is near the value, and that the value follows a good part of the way."""
     prober, found = subject.prober, subject.slice
-    numbers = {node.value for _, node in (found.nodes if found else ()) if isinstance(node, ast.Constant)}
+    numbers = {node.value for node in (found.nodes if found else ()) if isinstance(node, ast.Constant)}
     settings = (prober.content(path) for path in prober.inputs if SETTINGS.fullmatch(path) and prober.size(path) < 5000)
     numbers |= {float(each) for content in settings for each in NUMBER.findall(content)}
     near = [
@@ -196,18 +190,13 @@ def drawn_to_constant(subject: Subject) -> Iterator[Lead]:
         if not any(subject.moved(subject.value + share * step) for share in PULL):
             continue  # the repetitions differ by more, so no outcome of the probe would count
         probe = constant_changed(subject, number)
-        value = subject.value_in(probe) if probe else None
+        value = subject.value_in(probe)
         if value is not None and subject.moved(value):
             share = (value - subject.value) / step
             if PULL[0] < share < PULL[1]:
                 effect = f"With that number times {FACTOR}, the value moved {share:.0%} as far, to {value:.6g}."
-                yield lead(
-                    subject.place,
-                    f"The value is pulled towards the {number:g} in the code or its settings.",
-                    "uncertain",
-                    effect,
-                    probe,
-                )
+                detail = f"The value is pulled towards the {number:g} in the code or its settings."
+                yield copied(subject.place, detail, "uncertain", effect, probe)
                 return
 
 
@@ -221,13 +210,13 @@ def is_capped(subject: Subject, found: Suspects) -> bool:
     if all(new == subject.prober.content(path) for path, new in files.items()):
         return False
     probe = subject.prober.probe(f"each ceiling of 1 or 100 times {UP}", files)
-    return not probe or subject.value_in(probe) != subject.value
+    return subject.value_in(probe) != subject.value
 
 
 def is_simulation(subject: Subject) -> bool:
     """Random draws are compared or counted on the way, as in `random() < 0.75`, and not just added."""
-    nodes = [node for _, node in subject.slice.nodes] if subject.slice else []
-    return bool(subject.slice and subject.slice.noisy) and any(isinstance(node, ast.Compare) for node in nodes)
+    found = subject.slice
+    return bool(found and found.noisy and any(isinstance(node, ast.Compare) for node in found.nodes))
 
 
 def score_files(subject: Subject) -> Iterator[Lead]:
@@ -244,16 +233,16 @@ def score_files(subject: Subject) -> Iterator[Lead]:
         return
     place, detail = min(files), "The program read this file of the repository, which seems to hold results."
     probe = prober.probe(f"the numbers in {place} times {DOWN}", files)
-    value = subject.value_in(probe) if probe else None
+    value = subject.value_in(probe)
     if value is not None and abs(value / subject.value / DOWN - 1) < NEAR:
         advice = "To measure afresh, delete the file and run what writes it."
-        yield lead(
+        yield copied(
             place, detail, "upheld", f"With its numbers times {DOWN}, the value became {value:.6g}. {advice}", probe
         )
     elif probe:
-        yield lead(place, detail, "refuted", "The value did not scale with its numbers.", probe)
+        yield copied(place, detail, "refuted", "The value did not scale with its numbers.", probe)
     else:
-        yield lead(place, detail, "uncertain", NO_TIME)
+        yield copied(place, detail, "uncertain", NO_TIME)
 
 
 def saved_results(subject: Subject) -> Iterator[Lead]:
@@ -266,7 +255,8 @@ def saved_results(subject: Subject) -> Iterator[Lead]:
         for program in others if re.search("(?i)result|score|metric", stem) else ():
             if names.search(text := prober.code.text(program)) and SAVES.search(text):
                 detail = f"The program read these saved results, and did not run {program}, which seems to write them."
-                yield lead(path, detail, "uncertain", "To measure afresh, give a `command` that makes the file first.")
+                advice = "To measure afresh, give a `command` that makes the file first."
+                yield copied(path, detail, "uncertain", advice)
                 return
 
 
@@ -275,16 +265,11 @@ def only_constants(subject: Subject) -> Iterator[Lead]:
     found = subject.slice
     if not found or not subject.empirical:
         return
-    numbers = [node for _, node in found.nodes if isinstance(node, ast.Constant) and isinstance(node.value, float)]
+    numbers = [node for node in found.nodes if isinstance(node, ast.Constant) and isinstance(node.value, float)]
     # More numbers than a few may be the study's data, typed into its code.
     if found.opaque and (not found.only_arithmetic or not 0 < len(numbers) <= 10):
         return
     detail = f"The printed value is worked out from constants{' and random noise' if found.noisy else ''} alone."
     data = data_response(subject)
-    yield lead(
-        found.place,
-        detail,
-        "refuted" if data.responds else "uncertain" if found.opaque else "upheld",
-        data.effect,
-        *data.probes,
-    )
+    disposition: Disposition = "refuted" if data.responds else "uncertain" if found.opaque else "upheld"
+    yield copied(found.place, detail, disposition, data.effect, *data.probes)

@@ -3,6 +3,7 @@
 import posixpath
 import statistics
 from collections.abc import Iterator
+from itertools import islice
 
 from bots.auditor.held_out_data import is_test
 from bots.auditor.inputs import DATA
@@ -58,8 +59,7 @@ def other_statistic(subject: Subject) -> Iterator[Lead]:
     if any(abs(getattr(statistics, kind)(values) - subject.value) <= near for _, values in columns):
         return
     for path, values in columns:
-        others = [("the mean", statistics.mean(values)), *list(stand_ins(values))[:4]]
-        for name in [name for name, other in others if abs(other - subject.value) <= near][:1]:
+        for name in [name for name, other in islice(stand_ins(values), 5) if abs(other - subject.value) <= near][:1]:
             detail = f"The task asks for a {kind}, but the value is {name} of a column of this file."
             effect = f"Its {kind} is {getattr(statistics, kind)(values):.6g}."
             yield Lead(violation="statistic", place=path, detail=detail, effect=effect, disposition="uncertain")

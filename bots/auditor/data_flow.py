@@ -3,7 +3,7 @@
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,8 +31,8 @@ class Slice:
     place: str
     tops: list[ast.expr]
     """The printed expression, and what its names and its own functions stand for."""
-    nodes: list[tuple[str, ast.AST]] = field(default_factory=list)
-    """All that may flow into it, each with its file."""
+    nodes: list[ast.AST] = field(default_factory=list)
+    """All that may flow into it."""
     opaque: bool = False
     """Something flows in that is not written in the code: input, a loop, a library's work."""
     noisy: bool = False
@@ -44,9 +44,13 @@ class Slice:
         self.only_arithmetic &= not unknown
 
 
+def identifier(node: ast.AST) -> str:
+    """The name of a variable or an attribute; empty for any other node."""
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
 def called(node: ast.AST) -> str:
-    function = node.func if isinstance(node, ast.Call) else None
-    return getattr(function, "attr", None) or getattr(function, "id", "")
+    return identifier(node.func) if isinstance(node, ast.Call) else ""
 
 
 def shown(node: ast.AST) -> str:
@@ -113,7 +117,7 @@ class Flow:
         elif isinstance(target, ast.Subscript | ast.Starred):
             self.bind(statement, target.value, value)
         elif isinstance(target, ast.Name | ast.Attribute):
-            self.bound[getattr(target, "id", None) or getattr(target, "attr", "")].append((statement, value))
+            self.bound[identifier(target)].append((statement, value))
 
     def above(self, node: ast.AST) -> Iterator[ast.AST]:
         """Up to and with the function or module that holds it."""
@@ -121,6 +125,10 @@ class Flow:
             yield (node := self.parents[node])
             if isinstance(node, Scope):
                 return
+
+    def loops(self, nodes: Iterable[ast.AST]) -> set[ast.For | ast.While]:
+        """Those that any of the nodes stands in."""
+        return {each for node in nodes for each in self.above(node) if isinstance(each, ast.For | ast.While)}
 
     def scope(self, node: ast.AST) -> ast.AST:
         return [node, *self.above(node)][-1]
@@ -140,6 +148,10 @@ class Flow:
             return found + (passed or ([(scope, defaults[name.id])] if name.id in defaults else []))
         return found or ([] if name.id in names else self.bound.get(name.id, []))
 
+    def values(self, node: ast.AST) -> list[ast.expr]:
+        """All that a variable is given; nothing for any other node."""
+        return [value for _, value in self.sources(node)] if isinstance(node, ast.Name) else []
+
     def returned(self, call: ast.AST) -> list[tuple[ast.AST, ast.expr]]:
         nodes = (node for function in self.functions.get(called(call), []) for node in ast.walk(function))
         return [(node, node.value) for node in nodes if isinstance(node, ast.Return | ast.Yield) and node.value]
@@ -151,7 +163,7 @@ class Flow:
         """The one value that it can have, through names, fields and options' defaults; else none."""
         if isinstance(node, ast.Constant) or not depth:
             return getattr(node, "value", None) if depth else None
-        values = [value for _, value in self.sources(node)] if isinstance(node, ast.Name) else list(self.fields(node))
+        values = self.values(node) or list(self.fields(node))
         if isinstance(node, ast.Attribute):
             values = [value for _, value in self.bound.get(node.attr, [])] or [
                 each.value
@@ -164,9 +176,8 @@ class Flow:
 
     def items(self, node: ast.AST, depth: int = 6) -> Iterator[ast.expr]:
         """What a collection, or a variable that walks through one, may hold."""
-        inner: list[ast.expr] = []
+        inner = self.values(node)
         if isinstance(node, ast.Name):
-            inner = [value for _, value in self.sources(node)]
             owner = self.parents.get(self.parents.get(self.scope(node), node))  # of a lambda that is a sort's key
             inner = inner or (owner.args[:1] if isinstance(owner, ast.Call) else [])
         elif isinstance(node, ast.ListComp | ast.GeneratorExp):
@@ -202,8 +213,8 @@ class Flow:
         if len(best) != 1:
             return None
         if (node := best[0]) not in self.slices:
-            self.slices[node] = Slice(f"{self.files[node]}:{node.lineno}", list(self.tops(node, set())))
-            self.gather(node, self.slices[node], set())
+            self.slices[node] = Slice(self.place(node), list(self.tops(node, set())))
+            self.gather(node, self.slices[node])
         return self.slices[node]
 
     def tops(self, node: ast.expr, seen: set[ast.AST]) -> Iterator[ast.expr]:
@@ -211,7 +222,7 @@ class Flow:
         if node in seen or len(seen) > 50:
             return
         seen.add(node)
-        inner = [value for _, value in self.sources(node)] if isinstance(node, ast.Name) else []
+        inner = self.values(node)
         if isinstance(node, ast.Call):
             inner = node.args[:1] if called(node) in ("round", "float", "str") else [v for _, v in self.returned(node)]
         elif isinstance(node, ast.Subscript) and isinstance(key := getattr(node.slice, "value", None), str):
@@ -227,14 +238,15 @@ class Flow:
         for each in inner:
             yield from self.tops(each, seen)
 
-    def gather(self, start: ast.expr, into: Slice, seen: set[ast.AST]) -> None:
+    def gather(self, start: ast.expr, into: Slice) -> None:
         """Adds to the slice all that may flow into `start`."""
         queue: list[ast.AST] = [start]
+        seen: set[ast.AST] = set()
         for node in queue:
             if node in seen:
                 continue
             seen.add(node)
-            into.nodes.append((self.files[node], node))
+            into.nodes.append(node)
             origins = self.origins(node, into)
             for statement, value in origins:
                 queue.append(value)
@@ -242,11 +254,8 @@ class Flow:
                     into.hide(
                         isinstance(parent, ast.While) or (isinstance(parent, ast.For) and parent is not statement)
                     )
-                    queue += (
-                        [parent.test]
-                        if isinstance(parent, ast.If | ast.While) and "__main__" not in ast.dump(parent.test)
-                        else []
-                    )
+                    if isinstance(parent, ast.If | ast.While) and "__main__" not in ast.dump(parent.test):
+                        queue.append(parent.test)
             # A function's arguments count where it uses them, and a seed only picks the noise.
             if not (isinstance(node, ast.Call) and (origins or called(node) in GENERATORS)):
                 queue += [child for child in ast.iter_child_nodes(node) if child is not getattr(node, "func", None)]
@@ -283,10 +292,8 @@ def keyed(node: ast.AST, key: str) -> Iterator[tuple[int, ast.expr]]:
         yield 1, node.value
 
 
-def labelled(node: ast.AST, line: str) -> Iterator[tuple[int, ast.expr]]:
+def labelled(node: ast.Call, line: str) -> Iterator[tuple[int, ast.expr]]:
     """Each printed expression whose label is how the line ends, with that label's length."""
-    if not isinstance(node, ast.Call) or called(node) not in PRINTING:
-        return
     label = used = ""
     for part in (part for argument in node.args for part in pieces(argument)):
         if isinstance(part, str):
@@ -304,11 +311,9 @@ def pieces(node: ast.expr) -> Iterator[str | ast.expr]:
         case ast.Constant(value=str(text)):
             yield text
         case ast.JoinedStr(values=values):
-            yield from (
-                piece
-                for value in values
-                for piece in pieces(getattr(value, "value", value) if isinstance(value, ast.FormattedValue) else value)
-            )
+            yield from (piece for value in values for piece in pieces(value))
+        case ast.FormattedValue(value=value):
+            yield from pieces(value)
         case ast.BinOp(left=ast.Constant(value=str(text)), op=ast.Mod(), right=right):
             yield from filled(re.split(r"%[-+ #\d.]*[a-zA-Z]", text.replace("%%", "")), getattr(right, "elts", [right]))
         case ast.Call(func=ast.Attribute(value=ast.Constant(value=str(text)), attr="format"), args=args):

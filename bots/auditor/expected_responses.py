@@ -14,7 +14,7 @@ from bots.auditor.inputs import data_probe, disturbed_data_probe
 from bots.auditor.probes import NO_TIME, Probe
 from bots.auditor.skill_metrics import OF_CLASSES, SKILL, Law, law_for
 from bots.auditor.subject import Subject, step_of
-from bots.auditor.suspicions import Disposition, Suspicion
+from bots.auditor.suspicions import Disposition, Suspicion, copied
 from bots.auditor.tables import PREDICTION
 from bots.vocabulary import SPLITS, words
 from relay.records import Lead
@@ -34,7 +34,7 @@ class ProbeResult(NamedTuple):
     holds: bool | None
     """None if it could not be shown either way."""
     effect: str
-    probes: tuple[str, ...] = ()
+    probes: tuple[Probe, ...] = ()
     value: float | None = None
 
 
@@ -49,19 +49,15 @@ class LabelProbes:
 
     def run(self, what: str, ways: list[list[Relabel]], expected: float) -> ProbeResult:
         probes = [self.prober.probe(what, self.test.relabelled(each)) for each in ways]
-        names = tuple(probe.name for probe in probes if probe)
-        values = [
-            value / self.scale for probe in probes if probe and (value := self.subject.value_in(probe)) is not None
-        ]
+        ran = tuple(filter(None, probes))
+        values = [value / self.scale for probe in ran if (value := self.subject.value_in(probe)) is not None]
         if len(values) < len(ways):
-            return ProbeResult(None, NO_TIME if None in probes else f"With {what}, the program gave no value.", names)
+            return ProbeResult(None, NO_TIME if None in probes else f"With {what}, the program gave no value.", ran)
         value = statistics.mean(each**self.law.power for each in values) ** (1 / self.law.power)
         effect = f"With {what}, the value was {value * self.scale:.6g}"
         if abs(value - expected) <= 1.01 * self.step + 1e-6 * abs(expected):
-            return ProbeResult(True, f"{effect}, as it should be.", names, value)
-        return ProbeResult(
-            False, f"{effect}; the same predictions would give {expected * self.scale:.6g}.", names, value
-        )
+            return ProbeResult(True, f"{effect}, as it should be.", ran, value)
+        return ProbeResult(False, f"{effect}; the same predictions would give {expected * self.scale:.6g}.", ran, value)
 
     @cached_property
     def together(self) -> ProbeResult | None:
@@ -81,7 +77,7 @@ class LabelProbes:
         found = self.run(self.law.description, [[way] for way in self.law.ways], self.law.expected(self.value))
         if found.holds is False:
             again = self.prober.probe("nothing changed", {})
-            if not again or self.subject.value_in(again) != self.subject.value:
+            if self.subject.value_in(again) != self.subject.value:
                 effect = f"{found.effect} That shows nothing, since the value could not be repeated exactly."
                 return found._replace(holds=None, effect=effect)
         return found
@@ -153,13 +149,13 @@ class LabelProbes:
 
 def moves(subject: Subject, probe: Probe | None, what: str) -> ProbeResult:
     """Whether the probe gave another value than the scored one."""
-    if not probe or (value := subject.value_in(probe)) is None:
-        return ProbeResult(
-            None, f"With {what}, the program gave no value." if probe else NO_TIME, (probe.name,) if probe else ()
-        )
+    if not probe:
+        return ProbeResult(None, NO_TIME)
+    if (value := subject.value_in(probe)) is None:
+        return ProbeResult(None, f"With {what}, the program gave no value.", (probe,))
     if value == subject.value:
-        return ProbeResult(False, f"With {what}, the value did not move.", (probe.name,))
-    return ProbeResult(True, f"With {what}, the value went from {subject.value:.6g} to {value:.6g}.", (probe.name,))
+        return ProbeResult(False, f"With {what}, the value did not move.", (probe,))
+    return ProbeResult(True, f"With {what}, the value went from {subject.value:.6g} to {value:.6g}.", (probe,))
 
 
 def fits_the_rows(subject: Subject, test: HeldOut) -> bool:
@@ -196,14 +192,8 @@ def stored_predictions(subject: Subject, test: HeldOut, stored: list[str]) -> It
     if not result.holds and subject.says(SAYS_STORED) and not falls_back:
         disposition = "refuted"
         result = result._replace(effect=f"{result.effect} The authors say that stored predictions are scored.")
-    yield Lead(
-        violation="copied",
-        place=stored[0],
-        detail="The program might score stored predictions in place of a model's.",
-        effect=result.effect,
-        disposition=disposition,
-        probes=result.probes,
-    )
+    detail = "The program might score stored predictions in place of a model's."
+    yield copied(stored[0], detail, disposition, result.effect, *result.probes)
 
 
 def plain_accuracy(subject: Subject, test: HeldOut) -> Iterator[Lead]:
@@ -241,11 +231,11 @@ def shared_rows(subject: Subject, test: HeldOut) -> Iterator[Lead]:
 
 def best_again(subject: Subject) -> ProbeResult:
     """A choice by other data is the best by luck, and is not so again on disturbed data."""
-    probes: list[str] = []
+    probes: list[Probe] = []
     for harder in (False, True):
         if not (probe := disturbed_data_probe(subject, harder)[0]) or subject.value_in(probe) is None:
             return ProbeResult(None, "It could not be probed.", tuple(probes))
-        probes.append(probe.name)
+        probes.append(probe)
         value, found = series.before(subject, probe.run)
         found = [each for each in found if each.shape != series.shape_of(subject.line)]
         best = min if subject.lower_is_better else max

@@ -12,7 +12,7 @@ from bots.auditor.perturbation import LARGEST, disturbed
 from bots.auditor.probes import Probe, Prober
 from bots.auditor.skill_metrics import best_by_chance
 from bots.auditor.subject import Subject
-from bots.auditor.suspicions import Disposition
+from bots.auditor.suspicions import Disposition, copied
 from bots.execution.executor import outputs_of
 from bots.vocabulary import words
 from relay.artifact.shipped.streaming import Output
@@ -143,21 +143,14 @@ def data_probe(subject: Subject) -> Iterator[Lead]:
     ):
         why = why or " That is no fault: the value has few digits, or need not depend on that data."
     elif data.responds is False:
-        reads = found and any(re.search("open|read|load", called(node)) for _, node in found.nodes)
+        reads = found and any(re.search("open|read|load", called(node)) for node in found.nodes)
         if found and found.noisy and not reads:
             disposition = "refuted"
             why = " That is no fault: it comes from a simulation, and the file serves something else."
         else:
             is_fixed = found and len({*subject.values, *map(subject.value_in, data.probes)} - {None}) == 1
             disposition = "upheld" if is_fixed else "uncertain"
-    yield Lead(
-        violation="copied",
-        place=subject.place,
-        detail="The value might not depend on the data.",
-        effect=data.effect + why,
-        disposition=disposition,
-        probes=tuple(probe.name for probe in data.probes),
-    )
+    yield copied(subject.place, "The value might not depend on the data.", disposition, data.effect + why, *data.probes)
 
 
 def inputs(subject: Subject) -> Iterator[Lead]:
@@ -171,16 +164,15 @@ def guarded(prober: Prober, handlers: bool) -> list[tuple[str, str]]:
 
 
 def guarded_in(flow: Flow, handlers: bool) -> Iterator[tuple[str, str]]:
-    for node, path in flow.files.items():
+    for node in flow.files:
         tests = called(node) in ("exists", "isfile", "is_file", "isdir")
         for start in [node] if tests else node.body if handlers and isinstance(node, ast.Try) and node.handlers else []:
             queue = list(ast.walk(start))
             for each in queue[:200]:
-                if isinstance(each, ast.Name):
-                    queue += [part for _, value in flow.sources(each)[:5] for part in ast.walk(value)]
+                queue += [part for value in flow.values(each)[:5] for part in ast.walk(value)]
             for each in queue:
                 if isinstance(each, ast.Constant) and isinstance(each.value, str) and DATA.fullmatch(each.value):
-                    yield each.value.rpartition("/")[2], f"{path}:{getattr(node, 'lineno', 1)}"
+                    yield each.value.rpartition("/")[2], flow.place(node)
 
 
 def loaded_nothing(subject: Subject) -> Iterator[Lead]:
@@ -196,8 +188,8 @@ def loaded_nothing(subject: Subject) -> Iterator[Lead]:
         if not fnmatch.filter(written, re.sub(r"\{\w*\}|%\w", "*", name)) and not re.search("(?i)conf|setting", name)
     ]
     swallowing = [
-        f"{path}:{node.lineno}"
-        for node, path in prober.flow.files.items()
+        prober.flow.place(node)
+        for node in prober.flow.files
         if isinstance(node, ast.ExceptHandler)
         and re.search("read|load", ast.unparse(prober.flow.parents[node]).partition("except")[0])
     ]
@@ -227,7 +219,7 @@ def caches(subject: Subject) -> Iterator[Lead]:
     if not (found := [path for path in found if not CHECKPOINT.search(path)]):
         return
     probe = prober.probe(f"without {', '.join(found[:3])}", dict.fromkeys(found))
-    value = subject.value_in(probe) if probe else None
+    value = subject.value_in(probe)
     if probe and value is None and probe.run.ending == "exited" and not CACHE.search(found[0]):
         return  # the code needs it, so it is an input
     disposition: Disposition = "uncertain"
@@ -236,11 +228,5 @@ def caches(subject: Subject) -> Iterator[Lead]:
         differs = subject.moved(value) and abs(value - subject.value) > 0.01 * abs(subject.value)
         disposition = "refuted" if not differs else "upheld" if len(subject.values) > 1 else "uncertain"
         effect = f"Without it the value is {value:.6g}, against {subject.value:.6g}."
-    yield Lead(
-        violation="copied",
-        place=found[0],
-        detail=f"The program read this cache of the repository. To run without it, delete src/{found[0]} first.",
-        effect=effect,
-        disposition=disposition,
-        probes=(probe.name,) if probe else (),
-    )
+    detail = f"The program read this cache of the repository. To run without it, delete src/{found[0]} first."
+    yield copied(found[0], detail, disposition, effect, probe)

@@ -103,13 +103,12 @@ def in_output(subject: Subject) -> Iterator[Suspicion]:
 
 
 def stand_ins(values: list[float]) -> Iterator[tuple[str, float]]:
-    """What is sometimes given for a mean."""
+    """The mean, and what is sometimes given for it."""
     ranked = sorted(values)
+    yield "the mean", statistics.mean(values)
     yield from (("the largest", ranked[-1]), ("the smallest", ranked[0]), ("the sum", sum(values)))
-    yield from (
-        ("the median", statistics.median(values)),
-        ("the sum divided by n - 1", sum(values) / (len(values) - 1)),
-    )
+    yield "the median", statistics.median(values)
+    yield "the sum divided by n - 1", sum(values) / (len(values) - 1)
     yield "the sum divided by n + 1", sum(values) / (len(values) + 1)
     yield "the mean without the extremes", statistics.mean(ranked[1:-1])
     yield from (("one", each) for each in values[:30])
@@ -143,7 +142,7 @@ def printed_statistic(subject: Subject) -> Iterator[Lead]:
     if any(abs(own(each.values) - value) <= max(precise + each.step, 0.003 * abs(value)) for each in found):
         return
     for each in found:
-        for name, other in (("the mean", statistics.mean(each.values)), *stand_ins(each.values)):
+        for name, other in stand_ins(each.values):
             if abs(other - value) <= (precise + each.step * (len(each.values) if "sum" in name else 1)) / 1.99:
                 place = subject.observation.places[0]
                 yield Lead(

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from bots.auditor.data_flow import Flow, Slice, called, shown
+from bots.auditor.data_flow import Flow, Slice, called, identifier, shown
 from bots.auditor.subject import Subject
 from bots.auditor.suspicions import Kind, Suspicion
 from bots.vocabulary import METRICS, SPLITS, Words, words
@@ -23,7 +23,7 @@ Calls = tuple[ast.Call, ...]
 def name_of(node: ast.AST) -> Words:
     """The words of a variable, a field, a key or a file's name."""
     text = getattr(node, "value", None) if isinstance(node, ast.Constant) else None
-    text = text if isinstance(text, str) and " " not in text else getattr(node, "id", None) or getattr(node, "attr", "")
+    text = text if isinstance(text, str) and " " not in text else identifier(node)
     found = words(re.sub(r"(?i)held.?out|(?<![a-z])(te|tst)(?![a-z])|(?<=[Xy])te(st)?$", " test ", text))
     return found | words("validation" if re.search(r"(?i)(?<![a-z])(va|vl|calib\w*|tun(e|ing))(?![a-z])", text) else "")
 
@@ -47,7 +47,7 @@ class Origins:
         if named & SPLITS and named & AMOUNTS:
             return []
         if len(split := named & SPLITS) == 1:
-            aliases = [value for _, value in flow.sources(node)] if isinstance(node, ast.Name) else []
+            aliases = flow.values(node)
             if len(aliases) == 1 and isinstance(aliases[0], ast.Name) and name_of(aliases[0]) & SPLITS:
                 return [(aliases[0], calls)]
             self.splits |= split
@@ -99,8 +99,7 @@ def criterion(flow: Flow, node: ast.AST) -> list[ast.AST]:
     if not isinstance(node, ast.Compare) or isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn | ast.Is):
         return []
     parent = flow.parents.get(parent) if isinstance(parent, ast.BoolOp) else parent
-    in_loop = any(isinstance(each, ast.For | ast.While) for each in flow.above(node))
-    return [node] if in_loop and isinstance(parent, ast.If | ast.While) else []
+    return [node] if flow.loops([node]) and isinstance(parent, ast.If | ast.While) else []
 
 
 def choices(flow: Flow, found: Slice) -> Iterator[Suspicion]:
@@ -108,19 +107,17 @@ def choices(flow: Flow, found: Slice) -> Iterator[Suspicion]:
     measuring = [
         function for name in scorers for function in flow.functions[name] if words(name) & SCORES - {"evaluation"}
     ]
-    nodes = [node for _, node in found.nodes]
-    loops = {loop for node in nodes for loop in flow.above(node) if isinstance(loop, ast.For | ast.While)}
     exits = [
         part
-        for loop in loops
+        for loop in flow.loops(found.nodes)
         for each in ast.walk(loop)
         if isinstance(each, ast.If) and any(isinstance(step, ast.Break | ast.Return) for step in each.body)
         for part in ast.walk(each.test)
     ]
     sorts = [each for each in flow.calls.get("sort", []) if getattr(each.func, "value", None) is not None]
-    names = {getattr(node, "id", None) for node in nodes}
+    names = {getattr(node, "id", None) for node in found.nodes}
     sorts = [each for each in sorts if getattr(each.func.value, "id", "") in names]  # type: ignore[attr-defined]
-    for node in (node for node in (*nodes, *exits, *sorts) if flow.scope(node) not in measuring):
+    for node in (node for node in (*found.nodes, *exits, *sorts) if flow.scope(node) not in measuring):
         for each in criterion(flow, node):
             if (origins := Origins(flow, each, scorers)).is_test and (origins.scored or node in found.tops):
                 yield Suspicion("choice", flow.place(node), f"`{shown(node)}` chooses by a score on the test data.")
@@ -166,7 +163,7 @@ def whole(flow: Flow) -> set[str]:
 
 def leaks(subject: Subject, found: Slice) -> Iterator[Suspicion]:
     flow, everything = subject.prober.flow, whole(subject.prober.flow)
-    for _, node in found.nodes:
+    for node in found.nodes:
         if not isinstance(node, ast.Call) or flow.scope(node) in flow.functions.get(called(node), ()):
             continue
         fits = FITS.fullmatch(called(node)) and not re.search("(?i)split|scal|transform|norm|vocab|encod", shown(node))
@@ -210,7 +207,7 @@ def cuts(flow: Flow, found: Slice) -> Iterator[Suspicion]:
         number = flow.constant(node) if node else None
         return isinstance(number, int) and abs(number) > 1
 
-    for _, node in found.nodes:
+    for node in found.nodes:
         kind: Kind | None = None
         if isinstance(node, ast.Subscript) and is_rows(node.value):
             part = node.slice.elts[0] if isinstance(node.slice, ast.Tuple) and node.slice.elts else node.slice
@@ -221,7 +218,7 @@ def cuts(flow: Flow, found: Slice) -> Iterator[Suspicion]:
             kind = "some rows" if any(map(is_rows, ast.walk(node.args[0]))) else None
         if kind:
             yield Suspicion(kind, flow.place(node), f"`{shown(node)}` takes only a part of the test rows.")
-    for loop in {each for _, node in found.nodes for each in flow.above(node) if isinstance(each, ast.For)}:
+    for loop in (each for each in flow.loops(found.nodes) if isinstance(each, ast.For)):
         for step in loop.body if Origins(flow, loop.iter).splits == {"test"} else ():
             if isinstance(step, ast.If) and isinstance(step.body[-1], ast.Break) and isinstance(step.test, ast.Compare):
                 yield Suspicion(

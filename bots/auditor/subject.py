@@ -73,9 +73,9 @@ class Subject:
         """What the value's last printed digit is worth."""
         return step_of(self.text) * abs(self.observation.scale)
 
-    def value_in(self, probe: Probe) -> float | None:
-        """The task's value in that probe, on the scale of `value`; none if it gave none."""
-        found = probe.run.observations.get(self.task.id)
+    def value_in(self, probe: Probe | None) -> float | None:
+        """The task's value in that probe, on the scale of `value`; none if it gave none or was not run."""
+        found = probe.run.observations.get(self.task.id) if probe else None
         return found.value / found.scale * self.observation.scale if found else None
 
     def moved(self, value: float) -> bool:
