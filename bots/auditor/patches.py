@@ -8,13 +8,14 @@ from bots.auditor.harmless_edits import Departure, Hunk, Study
 from bots.auditor.probes import PROGRAMS
 from bots.auditor.subject import Subject
 from bots.execution.executor import LISTED
-from bots.repository.paths import same_file
+from bots.repository.code import CONFIGURATION
+from bots.repository.paths import file_stem, path_from, same_file
 from relay.records import Lead, Repair
 from relay.text import one_line
 
 PAPERWORK = re.compile(r"(?i).*\.(md|rst)|(.*/)?(readme(\.txt)?|requirements[\w.-]*\.txt|\.gitignore)")
 CREATED = re.compile(r"(?m)^\+\+\+ b/(.*)\n(?:@@ -0,0 |(?!@@))")
-SETTINGS = (".yaml", ".yml", ".json", ".ini", ".cfg", ".toml", ".gin", ".conf")
+EDITABLE = (*PROGRAMS, *CONFIGURATION)
 
 
 def hunks(diff: str) -> Iterator[Hunk]:
@@ -31,8 +32,7 @@ def is_moved(path: str, study: Study) -> bool:
     if path in now and path in shipped:
         return False
     if path in now and now.entries[path].kind == "link":
-        target = posixpath.normpath(posixpath.join(posixpath.dirname(path), now.text(path)))
-        pairs = [(path, target)]
+        pairs = [(path, path_from(posixpath.dirname(path), now.text(path)))]
     elif path in now:
         pairs = [(path, old) for old in shipped.files if shipped.entries[old].sha256 == now.entries[path].sha256]
     else:
@@ -50,7 +50,7 @@ def is_used(path: str, study: Study) -> bool:
         return False
     if re.search(r"(^|/)((site|user)customize\.py|\.Rprofile|\.Renviron)$|\.pth$", path):  # loaded unasked
         return True
-    names = re.findall(r"\w+", posixpath.splitext(posixpath.basename(path))[0])
+    names = re.findall(r"\w+", file_stem(path))
     return path not in now or (path not in study.shipped and all(study.names[name] for name in names))
 
 
@@ -67,7 +67,7 @@ def departure(diff: str, study: Study, all_used: bool = False) -> tuple[Hunk, De
         elif path not in study.shipped:
             is_marker = path.endswith("/__init__.py") and not now.entries[path].size
             found = None if is_marker else ("instrument", "adds a file that the experiment uses")
-        elif now.entries[path].kind != "link" and (path.endswith((*PROGRAMS, *SETTINGS)) or study.code.is_shell(path)):
+        elif now.entries[path].kind != "link" and (path.endswith(EDITABLE) or study.code.is_shell(path)):
             found = study.departure(hunk, [each for each in every if each.path == path])
         else:
             found = "instrument", "changes data or settings"

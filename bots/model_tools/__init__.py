@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from functools import cached_property
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -181,7 +182,7 @@ class ModelTools:
         # The plain text is searched first, as masking every file would be slow.
         files = (path for path in small if any(matching(self.code.text(path), terms)))
         hits = (f"{path}:{number}: {line}" for path in files for number, line in matching(self.text(path), terms))
-        return "\n".join(hit for hit, _ in zip(hits, range(HITS), strict=False))
+        return "\n".join(islice(hits, HITS))
 
     def search_paper(self, terms: Terms) -> str:
         """Find the lines of the paper that hold a term."""

@@ -11,13 +11,14 @@ from functools import cache, cached_property
 from bots.languages.python import processes
 from bots.planner.completion import completed, for_dataset, name_of, number_for, said_by, values_named, with_holes
 from bots.planner.survey import Survey
-from bots.planner.survey.entry import DOCUMENTED, FOUND, Entry, file_stem, interpreter_for
+from bots.planner.survey.entry import DOCUMENTED, FOUND, Entry, interpreter_for
 from bots.planner.survey.parameters import NUMERIC, Parameter, parameters
 from bots.planner.survey.steps import stage, steps_before
 from bots.planner.task_fields import Wanted
 from bots.planner.terms import ASIDE, LOOSE, WORDS, Terms, is_number, is_same, mentioned, names_in, term_set, terms
 from bots.repository.code import SHELL
 from bots.repository.make import Makefile
+from bots.repository.paths import file_stem
 from bots.repository.placeholders import HOLE
 from bots.repository.shell import Shell
 from relay.records import UNNAMED, Setting

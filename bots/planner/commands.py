@@ -13,7 +13,7 @@ from bots.planner.survey.parameters import Parameter
 from bots.planner.survey.steps import stage
 from bots.planner.task_fields import Wanted
 from bots.repository.options import Option
-from bots.repository.paths import PLAIN, has_twins, is_slip, same_file
+from bots.repository.paths import PLAIN, has_twins, is_slip, path_from, same_file
 from bots.resources import facts
 from bots.vocabulary import SPLITS, words
 
@@ -76,7 +76,7 @@ class AuthorsCommands:
                 variables += [(f"{name}=", value)] * bool(equals and not re.fullmatch(HARMLESS["variables"], name))
                 argv = argv or ["true"]
             if argv[:1] == ["cd"] and len(argv) == 2 and not variables:
-                folder = posixpath.normpath(posixpath.join(folder, argv[1]))
+                folder = path_from(folder, argv[1])
             elif not argv or argv[0] not in HARMLESS["programs"] or variables:
                 yield self.step(part, argv, variables, folder)
 

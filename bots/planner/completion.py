@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice, pairwise
 
 from bots.planner.survey import Survey
-from bots.planner.survey.entry import Entry, file_stem
+from bots.planner.survey.entry import Entry
 from bots.planner.survey.parameters import CONFIG, FIELD, NUMERIC, Parameter, parameters
 from bots.planner.task_fields import Wanted
 from bots.planner.terms import (
@@ -22,6 +23,7 @@ from bots.planner.terms import (
     term_set,
     terms,
 )
+from bots.repository.paths import file_stem
 from bots.repository.placeholders import HOLE, holes_in
 
 PLAIN_DATA = term_set(WORDS["plain_data"])
@@ -138,9 +140,7 @@ def values_for(survey: Survey, entry: Entry, parameter: Parameter, wanted: Wante
     found = values_named(survey, entry, parameter, fitting or choices, wanted)
     if not fitting and sum(bool(set(found) & {each.value, *each.choices}) for each in every) > 1:
         # Two take "random", so the task must say which: "random policy".
-        pairs = {
-            frozenset(pair) for pair in zip(terms(wanted.task.metric), terms(wanted.task.metric)[1:], strict=False)
-        }
+        pairs = {frozenset(pair) for pair in pairwise(terms(wanted.task.metric))}
         found = [each for each in found if any({a, b} in pairs for a in terms(each) for b in terms(parameter.name))]
     found = found or fitting
     if parameter.value in found:
@@ -210,7 +210,7 @@ def completed(survey: Survey, entry: Entry, wanted: Wanted, done: frozenset[str]
                 for value in values[:MOST]
                 for each in completed(survey, with_value(entry, parameter, value, is_dataset), wanted, done)
             )
-            yield from (each for each, _ in zip(found, range(MOST), strict=False))
+            yield from islice(found, MOST)
             return
     yield entry
 

@@ -22,6 +22,7 @@ from bots.planner.terms import (
     METRICS,
     OTHERS,
     Terms,
+    all_terms,
     in_full,
     is_like,
     is_number,
@@ -34,6 +35,7 @@ from bots.repository.code import PROGRAMS
 from relay.artifact.shipped.collect import STREAMS
 
 NAMES_DATASET = r"(?im)\bdata ?set(?:[ _]name)?['\"]?\s*[:=]\s*['\"]?([^\W\d][\w./-]*(?: (?!\w+\s*[:=])[\w-]+)?)"
+PARKED = re.compile(r"(?m)^\s*#.*[=(].*")
 
 
 @dataclass
@@ -88,11 +90,15 @@ class TriedCommand:
         return TriedCommand(self.offered, self.candidate, self.observed, wanted)
 
     @cached_property
+    def source(self) -> str:
+        return self.survey.source(self.candidate.scripts)
+
+    @cached_property
     def data(self) -> list[str]:
         """The data files that it read; where that is not known, those that its code names."""
         files = self.observed.read
         if files is None:
-            names = set(re.findall(r"[\w.-]+", self.survey.source(self.candidate.scripts)))
+            names = set(re.findall(r"[\w.-]+", self.source))
             files = tuple(path for name in sorted(names) for path in self.survey.code.named.get(name, []))
         return [path for path in files if not path.endswith((*PROGRAMS, ".pyc", ".md"))]
 
@@ -111,7 +117,7 @@ class TriedCommand:
         texts = (
             f"{name} {value}" if is_number(value) else value for name, value in values if value not in ("", "False")
         )
-        return (*self.candidate.said, *(word for text in texts for word in terms(text)))
+        return (*self.candidate.said, *all_terms(texts))
 
     @cached_property
     def code_words(self) -> frozenset[str]:
@@ -121,7 +127,7 @@ class TriedCommand:
     def computes(self) -> frozenset[str]:
         """The metrics that its code names where it prints, or failing that anywhere."""
         own = "\n".join(map(self.survey.code.text, self.candidate.scripts))
-        printing = frozenset(word for line in PRINTS.findall(own) for word in terms(line))
+        printing = frozenset(all_terms(PRINTS.findall(own)))
         found = (
             METRICS & each - {"time", "df", "map"}
             for each in (printing, *self.offered.vocabulary(self.candidate.scripts)[1::-1])
@@ -229,8 +235,7 @@ class TriedCommand:
         if others:
             return f"the command reads {others[0]}, and nothing says that this is {self.wanted.task.dataset}"
         loaded = re.findall(
-            r"\b(?:load|fetch)_(iris|wine|digits|diabetes|boston|breast_cancer|\w+_housing|20newsgroups)\b",
-            self.survey.source(self.candidate.scripts),
+            r"\b(?:load|fetch)_(iris|wine|digits|diabetes|boston|breast_cancer|\w+_housing|20newsgroups)\b", self.source
         )
         return (
             f"the code loads {loaded[0]}, and nothing says that this is {self.wanted.task.dataset}" if loaded else None
@@ -270,39 +275,22 @@ class TriedCommand:
         # With two programs that print the quantity, a name that the repository never uses fits neither.
         programs = {each.script for each in self.offered.of(wanted) if each.prints >= MENTIONS}
         has_rivals = bool(programs - set(self.candidate.scripts))
-        parked = frozenset(
-            word
-            for path in self.candidate.scripts
-            for line in re.findall(r"(?m)^\s*#.*[=(].*", self.survey.code.text(path))
-            for word in terms(line)
-        )
-        choices = frozenset(
-            word for each in self.candidate.parameters for value in each.choices for word in terms(value)
-        )
-        switches = frozenset(
-            word
-            for path in self.candidate.scripts
-            for each in self.survey.options(path)
-            if each.is_switch
-            for word in terms(each.name)
-        )
-        elsewhere = frozenset(
-            word
-            for each in self.survey.entries
-            if each.script not in self.candidate.scripts
-            for word in terms(each.script)
-        )
+        survey, scripts = self.survey, self.candidate.scripts
+        parked = all_terms(line for path in scripts for line in PARKED.findall(survey.code.text(path)))
+        choices = all_terms(value for each in self.candidate.parameters for value in each.choices)
+        switches = all_terms(each.name for path in scripts for each in survey.options(path) if each.is_switch)
+        elsewhere = all_terms(each.script for each in survey.entries if each.script not in scripts)
         for word in rest:
-            in_code = bool(mentioned((word,), tuple(self.code_words))) or word in self.code_words
+            in_code = bool(mentioned((word,), tuple(self.code_words)))
             written = re.search(rf"(?i)(?<![a-z]){re.escape(word)}", wanted.task.metric)
             is_name = bool(written and re.search(r".[A-Z]", written.string[written.start() :].split()[0]))
             kinds = next((each for each in KINDS if word in each), frozenset[str]())
             if (
-                word in choices | switches
+                word in choices + switches
                 or CONTRASTS & set(wanted.names)
                 or (has_rivals and not in_code and word not in readme)
                 or kinds & self.code_words - {word}
-                or (not in_code and (word in parked | elsewhere or is_number(word) or (is_name and readme)))
+                or (not in_code and (word in parked + elsewhere or is_number(word) or (is_name and readme)))
             ):
                 return f"nothing in the command or the output says {wanted.quote(word)}"
         return None

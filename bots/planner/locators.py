@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from bots.planner.catalogue import Catalogue
+from bots.planner.catalogue.files import CELL
 from bots.planner.catalogue.lines import cleaned
 from bots.planner.catalogue.reading import Reading
 from relay.artifact.shipped import collect, numerals
@@ -53,7 +54,7 @@ def places(catalogue: Catalogue, reading: Reading, whole_list: bool) -> Iterator
     if "," in reading.text and reading.file in catalogue.commas:
         where["comma"] = catalogue.commas[reading.file]
     if reading.key:
-        names = {column: cell for column, cell in reading.row.items() if not re.fullmatch(numerals.NUMBER + "%?", cell)}
+        names = {column: cell for column, cell in reading.row.items() if not CELL.fullmatch(cell)}
         round_ones = {column: cell for column, cell in reading.row.items() if re.fullmatch(r"\d+(\.\d{1,2})?", cell)}
         key = re.sub(r"\d+$", "*", reading.key) if whole_list else reading.key
         for row in ({}, names, names | round_ones):

@@ -9,8 +9,8 @@ from bots.execution.executor import outputs_of
 from bots.planner.candidates import Candidate
 from bots.planner.launchers import launchers
 from bots.planner.seeds import seeded
-from bots.planner.survey.entry import file_stem
 from bots.repository.code import Code
+from bots.repository.paths import file_stem
 from relay.artifact.shipped import collect
 from relay.bot import Turn
 from relay.events import Planned

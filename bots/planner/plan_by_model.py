@@ -113,7 +113,7 @@ class CommandAdviser:
     ) -> str:
         """Set the experiment for some tasks, in place of what the rules proposed."""
         chosen, workdir = self.known(tasks), posixpath.normpath(workdir)
-        if workdir != "." and not any(path.startswith(f"{workdir}/") for path in self.model_tools.code.files):
+        if workdir != "." and not self.model_tools.code.has_folder(workdir):
             raise Refused(f"The repository has no folder {workdir}.")
         if fixed := [task.id for task in chosen if task.command]:
             raise Refused(

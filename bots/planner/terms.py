@@ -31,6 +31,10 @@ def terms(text: str | None) -> Terms:
     return tuple(map(normalised, TOKEN.findall(text)))
 
 
+def all_terms(texts: Iterable[str | None]) -> Terms:
+    return tuple(word for text in texts for word in terms(text))
+
+
 def normalised(word: str) -> str:
     if word[0].isdecimal():
         return f"{float(word):g}"

@@ -112,11 +112,7 @@ def by_model(turn: Turn) -> Outcome:
     experiment = state.experiments[turn.handoff.experiment or ""]
     if requested:
         problem, output, place = state.requests[0].problem, "", ""
-        stopped = routing.blocks(
-            experiment.tasks,
-            f"The code needs a change: {problem}",
-            EDIT_BY_HAND,
-        )
+        stopped = routing.blocks(experiment.tasks, f"The code needs a change: {problem}", EDIT_BY_HAND)
     else:
         failure = routing.failure_of(turn)[1]
         problem, output, place = failure.message, failure.context or failure.message, failure.place

@@ -4,11 +4,10 @@ import posixpath
 import re
 
 from bots.repairer.crash import Crash, Fix, ending_in, with_folders
+from bots.repository.code import CONFIGURATION
 from bots.repository.paths import ABSOLUTE, other_split
 from bots.repository.readmes import readmes
 from relay.records import Setting
-
-CONFIGURATION = (".yaml", ".yml", ".json", ".ini", ".cfg", ".toml", ".gin", ".conf")
 
 
 def line_ends(crash: Crash) -> Fix:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import libcst as cst
@@ -62,6 +62,10 @@ def with_keyword(call: cst.Call, keyword: str, value: str) -> cst.Call | None:
     return call.with_changes(args=[*call.args, cst.Arg(cst.parse_expression(value), cst.Name(keyword), tight)])
 
 
+def without_last_comma(items: Sequence[cst.CSTNode]) -> list[cst.CSTNode]:
+    return [*items[:-1], items[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)]
+
+
 def is_device(node: cst.CSTNode) -> bool:
     return isinstance(node, cst.SimpleString) and bool(re.fullmatch(r"cuda(:(\d*|\{\w*\}|%[ds]))?", node.raw_value))
 
@@ -115,11 +119,7 @@ def on_cpu(node: cst.CSTNode) -> cst.CSTNode | None:
             return cst.SimpleString('"gloo"')
         case cst.Call() if name_of(node.func).endswith(("DistributedDataParallel", "DDP")):
             kept = [each for each in node.args if not each.keyword or "device" not in each.keyword.value]
-            return (
-                node.with_changes(args=[*kept[:-1], kept[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)])
-                if kept
-                else None
-            )
+            return node.with_changes(args=without_last_comma(kept)) if kept else None
         case cst.SimpleString() if re.fullmatch(r"(?i)/(device:)?gpu:\d+", node.raw_value):
             return cst.SimpleString('"/cpu:0"')
         case cst.Expr(value=cst.Call(func=function)) if name_of(function) in (
@@ -196,11 +196,7 @@ def unused_import(crash: Crash) -> Fix | None:
         ]
         if len(kept) == len(node.names):
             return None
-        return (
-            node.with_changes(names=[*kept[:-1], kept[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)])
-            if kept
-            else cst.Pass()
-        )
+        return node.with_changes(names=without_last_comma(kept)) if kept else cst.Pass()
 
     if not frames or crash.code.local(frames[-1], path, path) is not None:
         return None

@@ -25,6 +25,7 @@ LARGEST = 30 << 20
 BATCH = (".slurm", ".sbatch", ".pbs", ".job", ".sub", ".qsub")
 PYTHON, R, SHELL = python.Python.suffixes, r.R.suffixes, (".sh", ".bash", *BATCH, "Makefile", "makefile")
 PROGRAMS = (*SUFFIXES, *SHELL)
+CONFIGURATION = (".yaml", ".yml", ".json", ".ini", ".cfg", ".toml", ".gin", ".conf")
 PYTHON2_ONLY = re.compile(
     r"""(^|:)[ \t]*(print *["']|print +[^(=\s]|exec +["'\w]|except +[\w.]+ *, *\w+ *:|raise +\w+ *,)""",
     re.MULTILINE,
@@ -100,6 +101,9 @@ class Code:
                     self.trees[path] = ast.parse(self.program(path))
         return self.trees[path]
 
+    def has_folder(self, path: str) -> bool:
+        return any(file.startswith(f"{path}/") for file in self.files)
+
     def locate(self, name: str, workdir: str) -> str | None:
         """The file that a command means: from its folder, from the root, or the only one that ends so."""
         name = posixpath.normpath(name.replace("\\", "/"))
@@ -159,7 +163,7 @@ class Code:
         )
         parts = re.sub(r"[-_]", "", about.lower()).replace("/", ".").split(".")
         named = (path for path in declared if re.sub(r"[-_.]", "", posixpath.basename(path).lower()) in parts)
-        return next((path for path in named if not any(file.startswith(f"{path}/") for file in self.files)), None)
+        return next((path for path in named if not self.has_folder(path)), None)
 
     def is_shell(self, path: str) -> bool:
         return (

@@ -22,6 +22,10 @@ def path_from(folder: str, *names: str) -> str:
     return posixpath.normpath(posixpath.join(folder, *names))
 
 
+def file_stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
 def folders_above(paths: Iterable[str]) -> list[str]:
     """Every folder that holds one of the paths, at any depth. A path's nearest folder comes first, and `.` last."""
     return list(dict.fromkeys(str(folder) for path in paths for folder in PurePosixPath(path).parents))

@@ -6,7 +6,7 @@ import re
 from bots.languages.compiled import COMPILES, Compiled
 from bots.repository.code import Code
 from bots.repository.make import Makefile
-from bots.repository.paths import path_from
+from bots.repository.paths import file_stem, path_from
 from bots.repository.readmes import readmes
 
 BUILD_FILES = (*Makefile.NAMES, "CMakeLists.txt")
@@ -36,10 +36,9 @@ def source_of(code: Code, binary: str, workdir: str) -> str | None:
     ):
         return None
     home = path_from(workdir, posixpath.dirname(binary))
-    if any(path.startswith(posixpath.normpath(f"{home}/{name}") + "/") for path in code.files):
+    if code.has_folder(path_from(home, name)):
         return None
     mains.sort(key=lambda path: -len(posixpath.commonprefix([path, f"{home}/"])))
-    stems = {path: posixpath.splitext(posixpath.basename(path))[0] for path in mains}
     recipes = [path for path in code.files if path.endswith((*BUILD_FILES, ".sh"))]
     lines = [line for path in (*recipes, *readmes(code)) for line in code.text(path).split("\n")]
     making = rf"(-o *|^|= *|add_executable *\( *|project *\( *)(\S*/)?{re.escape(name)}(?![\w./-])"
@@ -48,4 +47,4 @@ def source_of(code: Code, binary: str, workdir: str) -> str | None:
     # Where several could be meant, a Makefile may know, but nothing else does.
     is_made = any(re.search(making, code.text(path), re.MULTILINE) for path in recipes)
     is_clear = binary[0] == "." and (is_made or (len(mains) == 1 and bool(lines)))
-    return next((path for path in mains if stems[path] in named), mains[0] if is_clear else None)
+    return next((path for path in mains if file_stem(path) in named), mains[0] if is_clear else None)

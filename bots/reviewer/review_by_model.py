@@ -117,10 +117,9 @@ class ModelReview:
         place = f"{self.model_tools.check_file(file, line)}:{line}"
         detail = f"{place}: {problem}"
         self.doubt("objection", state.experiments[experiment].tasks, place, detail, detail)
-        if not has_model(self.turn, "repairer") or has_values(state, experiment):
-            self.note(detail)
-            return "Its code cannot be changed now, so this is recorded as a doubt about its values."
         answer = self.note(detail)
+        if not has_model(self.turn, "repairer") or has_values(state, experiment):
+            return "Its code cannot be changed now, so this is recorded as a doubt about its values."
         self.found.requests.append(Request(experiment=experiment, problem=detail, optional=True))
         return answer
 

@@ -27,7 +27,7 @@ from bots.planner.catalogue.files import FILE_FORMATS
 from bots.planner.catalogue.index import Index
 from bots.planner.catalogue.line_filter import NamedNumbers, Sample
 from bots.planner.catalogue.logs import SHORT, beginning, end_of, numbered, start_of_last
-from bots.planner.catalogue.reading import Reading, by_label
+from bots.planner.catalogue.reading import Reading, by_label, grouped_by
 from bots.planner.catalogue.text import LONGEST_LINE, in_text
 from bots.planner.terms import as_written, terms
 from relay.artifact.shipped import collect, numerals
@@ -181,10 +181,7 @@ class Catalogue:
 
     @cached_property
     def by_line(self) -> dict[tuple[str, int], list[Reading]]:
-        found: dict[tuple[str, int], list[Reading]] = {}
-        for each in self.readings:
-            found.setdefault((each.file, each.line), []).append(each)
-        return found
+        return grouped_by(self.readings, lambda each: (each.file, each.line))
 
     @cached_property
     def by_label(self) -> dict[tuple[tuple[str, ...], tuple[str, ...]], list[Reading]]:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from bots.planner.catalogue.logs import beginning
 from bots.planner.catalogue.reading import SETTING, Reading, split_in
-from bots.planner.terms import COUNTERS, METRICS, Terms, terms
+from bots.planner.terms import COUNTERS, METRICS, Terms, all_terms, terms
 from relay.artifact.shipped import collect, numerals
 
 CELL = re.compile(numerals.NUMBER + "%?")
@@ -18,6 +18,10 @@ MOST_CELLS, MOST_COLUMNS = 100_000, 1000
 
 def file_words(name: str) -> Terms:
     return terms(posixpath.splitext(name.removeprefix("src/"))[0])
+
+
+def words_of(cells: Mapping[str, str]) -> Terms:
+    return all_terms(cell[:60] for cell in cells.values() if not CELL.fullmatch(cell))
 
 
 def settings_of(cells: Mapping[str, str]) -> dict[str, str]:
@@ -38,10 +42,7 @@ def in_json(name: str, output: collect.Output) -> Iterator[Reading]:
         for path, value in leaves:
             if path and not path[-1].isdigit():
                 members.setdefault(path[:-1], {})[path[-1]] = value
-        said = {
-            path: tuple(word for cell in cells.values() if not CELL.fullmatch(cell) for word in terms(cell[:60]))
-            for path, cells in members.items()
-        }
+        said = {path: words_of(cells) for path, cells in members.items()}
         shown = {path: f"  {json.dumps(cells)}"[:200] for path, cells in members.items() if said[path]}
         settings = {path: settings_of(cells) for path, cells in members.items()}
         for path, value in leaves:
@@ -53,7 +54,7 @@ def in_json(name: str, output: collect.Output) -> Iterator[Reading]:
             if not path or not CELL.fullmatch(value):
                 continue
             # A list's members have no names, so theirs is the list's.
-            label = tuple(word for part in path if not part.isdigit() or part == path[0] for word in terms(part))
+            label = all_terms(part for part in path if not part.isdigit() or part == path[0])
             above = [path[:depth] for depth in range(len(path))]
             around = {name: number for each in above for name, number in settings.get(each, {}).items()}
             yield Reading(
@@ -78,7 +79,7 @@ def in_rows(name: str, output: collect.Output) -> Iterator[Reading]:
     for line, row in (
         rows if rows and len(rows) * len(rows[0][1]) <= MOST_CELLS and len(rows[0][1]) <= MOST_COLUMNS else ()
     ):
-        texts = tuple(word for cell in row.values() if not CELL.fullmatch(cell) for word in terms(cell[:60]))
+        texts = words_of(row)
         settings, shown = settings_of(row), ", ".join(f"{column} {cell}".strip() for column, cell in row.items())
         for column, cell in row.items():
             if column and CELL.fullmatch(cell):

@@ -1,11 +1,13 @@
 """The record of one number of the output: its place, and the words that say what it is."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from bots.planner.terms import METRICS, SPLITS, Terms
 
+Key = TypeVar("Key")
 SETTING = re.compile(r"-?\d+(\.\d{1,2})?|0\.0+\d|\de-\d+")
 """A number so round that it may be a setting rather than a result."""
 BOUND = "it is only a bound, written with < or >"
@@ -62,8 +64,12 @@ def split_in(words: Terms) -> str | None:
     return next((word for word in reversed(words) if word in SPLITS), None)
 
 
-def by_label(readings: list[Reading]) -> dict[tuple[Terms, Terms], list[Reading]]:
-    found: dict[tuple[Terms, Terms], list[Reading]] = {}
+def grouped_by(readings: Iterable[Reading], key: Callable[[Reading], Key]) -> dict[Key, list[Reading]]:
+    found: dict[Key, list[Reading]] = {}
     for each in readings:
-        found.setdefault((each.label, each.topic), []).append(each)
+        found.setdefault(key(each), []).append(each)
     return found
+
+
+def by_label(readings: list[Reading]) -> dict[tuple[Terms, Terms], list[Reading]]:
+    return grouped_by(readings, lambda each: (each.label, each.topic))

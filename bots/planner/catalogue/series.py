@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from bots.planner.catalogue.reading import Reading
+from bots.planner.catalogue.reading import Reading, grouped_by
 from bots.planner.terms import FOLDS, WORDS
 
 
@@ -30,9 +30,7 @@ def statement_of(reading: Reading) -> object:
 
 
 def grouped(readings: list[Reading]) -> list[Series]:
-    groups: dict[object, list[Reading]] = {}
-    for each in sorted(readings, key=lambda each: (each.file, each.line)):
-        groups.setdefault(statement_of(each), []).append(each)
+    groups = grouped_by(sorted(readings, key=lambda each: (each.file, each.line)), statement_of)
     return [series for group in groups.values() for series in classified(group)]
 
 
@@ -63,10 +61,8 @@ def classified(group: list[Reading]) -> Iterator[Series]:
             yield from (Series("epochs", part) for part in parts)
             return
     numbered = counts(group, "#") in ([*range(len(group))], [*range(1, len(group) + 1)])  # as in "[3/10]"
-    if numbered or len({(each.label, each.near, each.outer) for each in group}) == 1:
+    sections = grouped_by(group, lambda each: (each.label, each.near, each.outer))
+    if numbered or len(sections) == 1:
         yield Series("repeats", group)
     else:
-        sections: dict[object, list[Reading]] = {}
-        for each in group:
-            sections.setdefault((each.label, each.near, each.outer), []).append(each)
         yield from (series for section in sections.values() for series in classified(section))

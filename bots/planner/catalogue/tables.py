@@ -1,11 +1,12 @@
 """Tables in text, however they are drawn: with bars, boxes, LaTeX, commas or spaces."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from bots.planner.catalogue.lines import Number, label_of
 from bots.planner.catalogue.reading import BOUND, split_in
-from bots.planner.terms import METRICS, Terms, terms
+from bots.planner.terms import METRICS, Terms, all_terms, terms
 from relay.artifact.shipped import numerals
 
 SEPARATORS = [r"[│┃║]|(?<![>|][|tz])(?<!>)\|", r"(?<!\\)&", r"\t", r";", r",(?! )"]
@@ -118,7 +119,7 @@ class Table:
         if not values:  # a box of names and values, with no header
             return None
         self.keys, self.row = keys, whole
-        names = tuple(word for cell in keys for word in terms(re.sub(r"^\s*50%\s*$", "median", cell.text)))
+        names = all_terms(re.sub(r"^\s*50%\s*$", "median", cell.text) for cell in keys)
         settings = {
             word: f"{float(cell.text):g}"
             for cell, name in zip(whole, map(terms, columns), strict=True)
@@ -162,17 +163,13 @@ class Table:
         names = columns_under(header, row)
         edges = {edge for word in header for edge in (word.start, word.end)}
         aligned = sum(bool({cell.start, cell.end, cell.end - 1, cell.end + 1} & edges) for cell in values)
-        spaced = any(right.start - left.end > 1 for left, right in zip(row, row[1:], strict=False)) or row[0].start > 0
+        spaced = any(right.start - left.end > 1 for left, right in pairwise(row)) or row[0].start > 0
         covered = all(name for cell, name in zip(row[1:], names[1:], strict=True) if is_measured(cell))
         covered &= any(name for cell, name in zip(row, names, strict=True) if is_value(cell))
-        alternates = (
-            sum(
-                not is_value(left) and is_value(right) and right.start - left.end == 1
-                for left, right in zip(row, row[1:], strict=False)
-            )
-            > 1
+        alternations = sum(
+            not is_value(left) and is_value(right) and right.start - left.end == 1 for left, right in pairwise(row)
         )
-        if alternates and len(header) != len(row):
+        if alternations > 1 and len(header) != len(row):
             return None
         if covered and (self.rows or 2 * aligned >= len(values) and (spaced or len(values) > 1)):
             return names

@@ -99,7 +99,7 @@ def rule_of(search: Search, series: Series) -> tuple[Rule | None, str]:
     )
     listed_folds = series.last.listed and (
         OVER_FOLDS.search(f"{said} {series.last.source}")
-        or "cross_val" in search.run.survey.source(search.run.candidate.scripts)
+        or "cross_val" in search.run.source
         or task.statistic != "mean"
     )
     if task.occurrence:

@@ -90,9 +90,8 @@ def linked(search: Search, named: list[Reading], bare: list[Reading]) -> list[Re
 
 
 def by_variable(search: Search, bare: list[Reading]) -> list[Reading]:
-    source = search.run.survey.source(search.run.candidate.scripts)
     printed = [each for each in bare if each.file in STREAMS][-2000:]
-    return [each for each in as_printed(source, printed) if search.wanted.quantity in each.label]
+    return [each for each in as_printed(search.run.source, printed) if search.wanted.quantity in each.label]
 
 
 def by_code(search: Search, bare: list[Reading]) -> list[Reading]:

@@ -19,13 +19,13 @@ from bots.planner.survey.entry import (
     NOT_AN_EXPERIMENT,
     SCRIPTED,
     Entry,
-    file_stem,
     interpreter_for,
     resolve,
 )
 from bots.repository.code import BATCH, PYTHON, Code, R
 from bots.repository.make import Makefile
 from bots.repository.options import options_of
+from bots.repository.paths import file_stem, path_from
 from bots.repository.placeholders import HOLE, holes_in
 from bots.repository.programs import main_sources
 from bots.repository.readmes import readmes, typed
@@ -183,8 +183,8 @@ class Survey:
         argv = command.argv
         if argv[:1] == ["cd"] and len(argv) == 2:
             bases = (workdir[0], posixpath.dirname(path))
-            for folder in (posixpath.normpath(posixpath.join(base, argv[1])) for base in bases):
-                if folder == "." or any(file.startswith(f"{folder}/") for file in self.code.files):
+            for folder in (path_from(base, argv[1]) for base in bases):
+                if folder == "." or self.code.has_folder(folder):
                     workdir[0] = folder
                     return
         for each in () if {"-h", "--help"} & set(argv) else self.spelt_out(argv, workdir[0]):

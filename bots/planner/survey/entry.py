@@ -8,6 +8,7 @@ from itertools import pairwise
 from bots.languages import LANGUAGES, language_of, snakemake
 from bots.languages.base import LOST
 from bots.repository.code import BATCH, Code
+from bots.repository.paths import path_from
 from bots.repository.placeholders import Hole, holes_in, quoted
 from bots.repository.programs import console_script, source_of
 from relay.records import Setting
@@ -87,7 +88,7 @@ def resolve(code: Code, argv: list[str], workdir: str) -> tuple[tuple[str, ...],
         script = code.locate(name, workdir) if argv[0] and index else None
         if script and not NOT_AN_EXPERIMENT.search(script):
             name = posixpath.normpath(name.replace("\\", "/"))
-            if posixpath.normpath(posixpath.join(workdir, name)) != script:  # the README has the folder wrong
+            if path_from(workdir, name) != script:  # the README has the folder wrong
                 workdir = script.removesuffix(name).rstrip("/") or "."
             argv[index] = argv[index] if by_module else name
             return tuple(argv), workdir, script
@@ -111,7 +112,3 @@ def by_name(code: Code, argv: list[str], workdir: str) -> tuple[tuple[str, ...],
 def interpreter_for(path: str) -> str:
     language = language_of(path)
     return language.interpreter(path) if language else "bash" * path.endswith((".sh", *BATCH))
-
-
-def file_stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]

@@ -13,6 +13,7 @@ from bots.planner.terms import WORDS
 from bots.repository.code import PYTHON, Code, R
 from bots.repository.make import VARIABLE, Makefile
 from bots.repository.options import Option
+from bots.repository.paths import path_from
 from bots.repository.placeholders import HOLE, Hole, holes_in
 from bots.vocabulary import VOCABULARY
 from relay.records import Setting
@@ -341,10 +342,8 @@ def beside(code: Code, workdir: str, value: str) -> list[str]:
         form = "[^/]+".join(map(re.escape, HOLE.split(value.removeprefix(up or "./"))[::2]))
         fits = (re.search(rf"(?:^|/)({form})", path) for path in code.files if "/" in value)
         return list(dict.fromkeys(up + found[1] for found in fits if found))
-    path = posixpath.normpath(posixpath.join(workdir, value))
-    if ("/" in value or "." in value) and (
-        path in code.tree or any(each.startswith(f"{path}/") for each in code.files)
-    ):
+    path = path_from(workdir, value)
+    if ("/" in value or "." in value) and (path in code.tree or code.has_folder(path)):
         parts = path.split("/")
         # Either the file's own name varies, or its folder's.
         forms = ["/".join([*parts[:at], "\0", *parts[at + 1 :]]) for at in range(max(len(parts) - 2, 0), len(parts))]

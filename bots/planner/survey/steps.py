@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from bots.planner.survey import Survey
 from bots.planner.survey.entry import FOUND, Entry
+from bots.repository.paths import path_from
 from bots.vocabulary import VOCABULARY, sequence, words
 
 STAGES = {name: words(*signs) for name, signs in VOCABULARY["stages"].items()}
@@ -90,8 +91,7 @@ def suppliers(survey: Survey, entry: Entry) -> Iterator[Entry]:
 
 
 def is_shipped(survey: Survey, path: str, entry: Entry) -> bool:
-    folder = posixpath.normpath(posixpath.join(entry.workdir, path)) + "/"
-    return bool(survey.code.locate(path, entry.workdir)) or any(each.startswith(folder) for each in survey.code.files)
+    return bool(survey.code.locate(path, entry.workdir)) or survey.code.has_folder(path_from(entry.workdir, path))
 
 
 def steps_before(survey: Survey, entry: Entry, later: tuple[Entry, ...] = ()) -> list[Entry]:
