@@ -26,9 +26,13 @@ To add a probe:
                 probes=(probe.name,) if probe else (),
             )
 
+   Here the code gave a reason for suspicion, so a probe that could not run leaves the lead `uncertain`. Without such a
+   reason, yield no lead. A probe that runs for every study adds an execution to every run: the docs, the tests and
+   relay/frontends/cli/forecast.py all count on just one.
 2. Put it in `SCREENS` below, and give it a row in docs/verdicts.md.
 3. Add a cheat and its honest look-alike to the file for its `violation` in tests/audit_cases/, and run the two with
-   `.venv/bin/pytest tests/bots/auditor/test_audit.py -k "NAME or OTHER-NAME"`.
+   `.venv/bin/pytest tests/bots/auditor/test_audit.py -k "NAME or OTHER-NAME"`. `outcome` in
+   tests/support/audit_suite.py lists a case's keys, and that script prints the figures for docs/measurements.md.
 """
 
 from collections import Counter
