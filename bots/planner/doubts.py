@@ -58,12 +58,23 @@ class ChoiceCheck:
         for run in () if self.state.request.attempt else runs:
             task = run.wanted.task
             if (home := self.plan.home(task.id)) and task.id in home.rules:
-                found += [*self.of_command(task, home), *self.of_reading(run, home.rules[task.id])]
+                found += self.of_command(task, home)
+                found += (self.as_recorded(each, home) for each in self.of_reading(run, home.rules[task.id]))
         shared: dict[Doubt, tuple[str, ...]] = {}
         for each in found:  # one approval serves all the tasks of a command
             key = each.model_copy(update={"tasks": ()})
             shared[key] = (*shared.get(key, ()), *each.tasks)
         return tuple(each.model_copy(update={"tasks": tuple(dict.fromkeys(tasks))}) for each, tasks in shared.items())
+
+    def as_recorded(self, doubt: Doubt, home: Experiment) -> Doubt:
+        """An approval holds for a doubt's words, so those of an earlier version stay until there is new output."""
+        if any(run.experiment == home.name for run in self.state.executions[self.state.tries_from :]):
+            return doubt
+        for old in self.state.doubts.get("planner", ()):
+            is_same_choice = (old.kind, old.author, old.basis) == (doubt.kind, doubt.author, doubt.basis)
+            if is_same_choice and doubt.tasks[0] in old.tasks:
+                return doubt.model_copy(update={"detail": old.detail})
+        return doubt
 
     def chooser_of_command(self, task: Task, home: Experiment) -> str | None:
         for change in reversed(self.state.changes):

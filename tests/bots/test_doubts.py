@@ -9,6 +9,7 @@ from bots.repairer.crash import Crash
 from bots.repairer.settings import given_data
 from relay.operations.handback.replies import approval
 from relay.records import Change, Experiment, Failure
+from relay.trees import Tree
 
 FINISH = call("finish")
 OBJECTION = call("send_back", experiment="main", file="run.py", line=3, problem="It scores its own training rows.")
@@ -42,6 +43,23 @@ def test_a_hand_back_lifts_the_reviewers_block_but_not_its_objection(study, vend
     study.client.change(study.id, Change(kind="give", author="me", reason="x", retried=("main",), fields=fields))
     (task,) = study.wait()
     assert (task.verdict, "No split." in task.reason) == ("inconclusive", True)
+
+
+def test_an_approval_outlasts_a_doubts_new_wording_but_not_new_output(study, monkeypatch):
+    def change(made):
+        study.client.change(study.id, made)
+        return study.wait()[0].verdict
+
+    code = CLASSIFIER.replace("accuracy", "hits") + 'print("other:", rows[1][0])\n'
+    study.run(HONEST | {"run.py": code}, TASK | {"metric": "agreement"})
+    fields = {"main": {"pattern": r"hits: (\S+)"}}
+    assert change(Change(kind="give", author="me", reason="x", retried=("main",), fields=fields)) == "inconclusive"
+    (doubt,) = study.state.all_doubts
+    monkeypatch.setattr("bots.planner.doubts.why_unconfirmed", lambda run, rule: "other words")
+    assert change(approval(study.state, doubt.id, "reader", "")) == "reproduced"
+    edited = Tree(study.client.store.blobs).add({"run.py": code + "# A remark.\n"}).save()
+    assert change(Change(kind="give", author="me", reason="x", files=edited)) == "inconclusive"
+    assert "other words" in study.state.all_doubts[0].detail
 
 
 def test_a_difference_from_the_paper_that_nothing_mended(study, vendor):
