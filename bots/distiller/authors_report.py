@@ -91,8 +91,11 @@ class AuthorsReport:
                 reported.add(run.experiment)
                 command = self.state.experiments[run.experiment].shown
                 yield f"Make `{command}` run, or say what it needs. It stopped with: {run.failure.message}"
-        perhaps = " The cause may be a program that did not run." * bool(reported)
+        without_program = self.by_table("blocked", besides=self.state.experiments)
         for name, number in self.by_table("blocked", besides=reported - {None}).items():
+            some = without_program[name] if reported else 0
+            cause = "The cause" if some == number else f"For {some} of them, the cause"
+            perhaps = f" {cause} may be a program that did not run." * bool(some)
             yield f"Say where the code gives {name}. We could not tell that for {count(number, 'value')}.{perhaps}"
         for repair in {each.reason: each for each in self.state.repairs if each.kind != "convenience"}.values():
             how = "We edited the code, as change_log.md shows" if repair.diff else "We worked around it"

@@ -237,6 +237,18 @@ def test_programs_run_in_order_and_each_has_an_outcome(relay):
         assert words in letter.partition("Suggested")[0]
 
 
+def test_a_program_that_did_not_run_is_blamed_only_for_values_that_it_may_give(relay):
+    files = HONEST | {
+        "README.md": "`python run.py`, `python broken.py`",
+        "run.py": HONEST["run.py"] + 'print("accuracy:", rows[1][0])\n',
+        "broken.py": "print(missing)",
+        "paper.tex": paper_with(r"Method & Accuracy & Recall \\ Ours & 75.0 & 61.3 \\"),
+    }
+    assert [task["experiment"] for task in run(relay, files)["tasks"]] == ["run", None]
+    letter = (relay.out / "report_for_authors.md").read_text()
+    assert "for 2 values. For 1 of them, the cause may be a program that did not run." in letter
+
+
 def test_figures_stand_beside_the_papers_and_a_person_judges(relay):
     figure = r"\begin{figure}\includegraphics{%s}\caption{<b>Growth</b>}\end{figure}"
     files = HONEST | {
