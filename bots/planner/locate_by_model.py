@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from bots.model_tools import PAGE, page
-from bots.model_tools.masks import mask_output
+from bots.model_tools.masks import HIDDEN, NUMBER, mask_output
 from bots.planner.catalogue import Catalogue, logs
-from bots.planner.decision import Ask, check_place
+from bots.planner.decision import Ask, Offer, check_place
 from bots.planner.fields import TriedCommand
 from bots.planner.locators import glob_for, pattern_of, rule_for
 from bots.planner.plan_by_model import CommandAdviser
@@ -46,6 +46,13 @@ class ValueLocator:
     def masked(self, text: str) -> str:
         return mask_output(text, self.settings)
 
+    def masked_offer(self, offer: Offer, ask: Ask) -> str:
+        """An offer may repeat its number before its line. There, a whole number would pass for a count."""
+        text, reading = self.masked(label((offer,), ask)), offer.reading
+        if reading and reading.text not in NUMBER.findall(self.masked(reading.source)):
+            return re.sub(rf"^{re.escape(reading.text)}(?= in: )", HIDDEN, text)
+        return text
+
     def locate(self, may_ask: bool) -> str | None:
         """Returns why any task is left open. Raises `NoAnswer`."""
         tools: list[Callable[..., Any]] = [self.read_output, self.value_is_at, self.value_is_in, self.take_offer]
@@ -59,7 +66,7 @@ class ValueLocator:
             tools,
             experiment=self.experiment,
             open=self.open,
-            offers={task: [self.masked(label((each,), ask)) for each in ask.offers] for task, ask in self.asks.items()},
+            offers={task: [self.masked_offer(each, ask) for each in ask.offers] for task, ask in self.asks.items()},
             files=files,
             ends=ends | {name: self.read_output(name)[:3000] for name in small},
         )

@@ -100,6 +100,13 @@ def test_a_model_points_at_a_value_that_it_cannot_see(study, vendor):
     ]
 
 
+def test_an_offered_number_is_hidden_from_the_model_where_its_line_hides_it(study, vendor):
+    code = 'for size in (100, 200):\n    print(f"accuracy: {size // 10 + 63} ({size} rows)")\n'
+    vendor.script["read"] = [FINISH]
+    study.run({"run.py": code}, TASK, models={"planner": CLAUDE})
+    assert set(re.findall(r"(\S+) in: accuracy: #", vendor.seen[0].text)) == {"#", "200"}
+
+
 def test_a_model_mends_the_environment(study, vendor):
     code = (
         'import importlib.metadata as m\nassert [each for each in m.distributions() if each.name == "six"], "no"\n'
