@@ -41,7 +41,8 @@ def replan(turn: Turn) -> Outcome:
     # What a person has confirmed is not a model's to change. The objection then stands.
     tasks = [task for task in tasks if task not in experiment.rules or experiment.rules[task].located_by != "person"]
     why = f"{routing.stop_reason(experiment, failure)} " if failure else ""
-    consult(finder, experiment, dict.fromkeys(tasks, Ask(why + turn.handoff.note, [])), crashed=bool(failure))
+    told = why.replace(failure.message, finder.model_tools.masked(failure.message)) if failure else ""
+    consult(finder, experiment, dict.fromkeys(tasks, Ask(told + turn.handoff.note, [])), crashed=bool(failure))
     left = [task for task in tasks if finder.plan.homes.get(task) == experiment.name and task not in finder.asks]
     if failure and not finder.requests:
         stopped = [each for each in routing.stopped_by(experiment, failure) if each.task in left]

@@ -65,6 +65,14 @@ def test_the_repairer_tells_the_planner(study, vendor, replans):
     assert task.values == [75] if replans else (task.verdict, "has no labels" in task.reason) == ("blocked", True)
 
 
+def test_the_planners_model_sees_no_value_in_an_error(study, vendor):
+    vendor.script = {"repair": [[call("tell_planner", problem="It needs an option.")]], "plan": [[FINISH]]}
+    code = HONEST["run.py"] + 'raise ValueError(f"too low: {right / len(rows)}")\n'
+    (task,) = study.run(HONEST | {"run.py": code}, TASK, models={"planner": CLAUDE, "repairer": CLAUDE})
+    (told,) = (each.text for each in vendor.seen if each.job == "plan")
+    assert ("too low: #" in told, "too low: 0.75" in told, "too low: 0.75" in task.reason) == (True, False, True)
+
+
 def test_values_are_located_again_after_a_patch(study, vendor):
     named = 'print("train accuracy:", 1.0)\nprint("test accuracy:"'
     vendor.script = {
