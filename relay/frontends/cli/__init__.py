@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 
 def application() -> "Typer":
     from relay.frontends.cli.app import app
+    from relay.frontends.cli.overview import PlainCommand
 
     for commands in ("run", "read", "author", "handback", "service", "team", "evaluate"):
         import_module(f"{__name__}.{commands}_commands")
+    for command in app.registered_commands:
+        command.cls = PlainCommand
     return app
 
 

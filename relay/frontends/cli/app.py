@@ -75,8 +75,8 @@ Repeats = Annotated[
     str | None,
     Option(
         metavar="N|auto",
-        help="How many scored executions each experiment gets. auto: 2, or 5 if their values differ or the program "
-        "takes a seed.",
+        help="How many times to measure each number. auto: twice, or five times if the two values differ or the "
+        "program takes a seed.",
     ),
 ]
 Timeout = Annotated[

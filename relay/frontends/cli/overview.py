@@ -1,8 +1,9 @@
-"""What `relay --help` lists: the commands, grouped by what a person is doing."""
+"""The help: the commands, grouped by what a person is doing, and each command's arguments and options."""
 
+import re
 from typing import Any
 
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 GROUPS = {
     "Start here": {
@@ -65,3 +66,21 @@ class GroupedCommands(TyperGroup):
         for title, summaries in GROUPS.items():
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in summaries.items()])
+
+
+class PlainCommand(TyperCommand):
+    """Its help leaves out typer's notation for types and ranges, such as `{RUN}`, `<str>` and `1<=x<=256`."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(str(each.metavar) for each in self.params if each.param_type_name == "argument")]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for each in self.get_params(ctx):
+            if record := each.get_help_record(ctx):
+                name = str(each.metavar) if each.param_type_name == "argument" else re.sub("[<>]", "", record[0])
+                text = re.sub(r"; \S*x[<>]=[\d.]+| (?= \[)", "", record[1])
+                sections.setdefault(f"{each.param_type_name.title()}s", []).append((name, text))
+        for title, rows in sorted(sections.items()):
+            with formatter.section(title):
+                formatter.write_dl(rows)
