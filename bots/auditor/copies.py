@@ -130,7 +130,7 @@ def probe_suspects(subject: Subject, found: Suspects) -> Lead:
         if (value := subject.value_in(probe)) is None:
             break
         change = "stayed at" if value == subject.value else f"went from {subject.value:.6g} to"
-        effect = f"With that number times {factor}, the value {change} {value:.6g}"
+        effect = f"With that number multiplied by {factor}, the value {change} {value:.6g}"
         if not subject.moved(value):
             return judged("refuted", f"{effect}: it is not copied from there.")
         if abs(value / subject.value / factor - 1) < (NEAR if factor == DOWN else 0.015):
@@ -194,7 +194,7 @@ def drawn_to_constant(subject: Subject) -> Iterator[Lead]:
         if value is not None and subject.moved(value):
             share = (value - subject.value) / step
             if PULL[0] < share < PULL[1]:
-                effect = f"With that number times {FACTOR}, the value moved {share:.0%} as far, to {value:.6g}."
+                effect = f"With that number multiplied by {FACTOR}, the value moved {share:.0%} as far, to {value:.6g}."
                 detail = f"The value is pulled towards the {number:g} in the code or its settings."
                 yield copied(subject.place, detail, "uncertain", effect, probe)
                 return

@@ -196,7 +196,7 @@ def built(environment: Environment, why: str, experiment: str = "") -> Environme
     used, whose = environment.of(experiment), f" for {experiment} alone" * (experiment in environment.own)
     tries = f", after {count(len(environment.attempts), 'failed attempt')}" if environment.attempts else ""
     packages = f", with {count(len(used.packages) - 1, 'package')}" * (len(used.packages) > 1)
-    summary = f"Built {title(used.recipe)}{whose}{packages}{tries}. {why}"
+    summary = f"Built an environment{whose}: {title(used.recipe)}{packages}{tries}. {why}"
     return EnvironmentBuilt(environment=environment, summary=summary.strip(), result="built")
 
 

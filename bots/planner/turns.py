@@ -26,7 +26,7 @@ def read(turn: Turn) -> Outcome:
         return finder.plan.outcome("next candidate", retried=again, summary=summary)
     open = [task for task in turn.state.tasks.values() if finder.is_open(task)]
     if any(is_cell(turn.state, task) for task in open) and is_to_place(turn.state):
-        return TurnPassed(result="tables to place", summary="Next, the paper's tables are sought in the output.")
+        return TurnPassed(result="tables to place", summary="Will look for the paper's tables in the output.")
     for task in open:
         finder.read(task)
     for experiment in list(finder.plan.experiments.values()) if has_model(turn) else ():

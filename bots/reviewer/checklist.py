@@ -43,7 +43,11 @@ class Checklist:
             first = "The first: " * (len(self.failed) > 1)
             return f"Found {count(len(self.failed), 'problem')} with {what}. {first}{self.failed[0].detail}"
         if not self.made:
-            return "There is nothing to review."
+            return (
+                "There is no scored execution to review."
+                if self.stage == "runs"
+                else f"There is nothing to review in {what}."
+            )
         passed = ("a model found no fault" if check == BY_MODEL else check for check in self.made)
         return f"Reviewed {what}: {'; '.join(passed)}."
 

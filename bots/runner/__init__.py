@@ -90,7 +90,7 @@ def try_out(turn: Turn, experiment: Experiment) -> Executed:
     how = "ran to its end in" if run.ending == "exited" else "had shown no error when it was stopped after"
     return Executed(
         execution=run,
-        summary=f"{experiment.name} {how} {duration(run.seconds)}, unscored.",
+        summary=f"Tried {experiment.name} in an unscored execution: it {how} {duration(run.seconds)}.",
         result="tried" if next_to_try(state, run) else "all tried",
     )
 

@@ -1,7 +1,10 @@
 """One sentence for each event, as the terminal and the viewer show it."""
 
+import re
+
 from relay import events as ev
 from relay.report import dollars
+from relay.text import count
 
 
 def gist(event: ev.Event) -> str:
@@ -21,12 +24,21 @@ def gist(event: ev.Event) -> str:
         case ev.ChatPosted.type:
             return "Posted in the chat."
         case ev.Probed.type:
-            return f"Probed {data['execution']['experiment']}: {data['execution']['probe']}"
+            run = data["execution"]
+            return f"Probed {run['experiment']}, to see how its values respond: {probe_change(run['probe'])}."
         case ev.TurnClaimed.type:
             return f"{'Took over' if data.get('replaces') else 'Started'} turn {event.cause}."
         case ev.TurnReleased.type:
             return f"Stopped before the turn was done. {data.get('reason')}"
     return str(data.get("summary") or event.type)
+
+
+def probe_change(name: str | None) -> str:
+    """What a probe changed, in plain words. Its name in the event log cannot be reworded, and ends in a hash."""
+    change = re.sub(r" \[[0-9a-f]{8}\]$", "", name or "")
+    if data := re.fullmatch(r"(\d+) input files (much )?disturbed", change):
+        return f"the data in {count(int(data[1]), 'input file')} changed {'more heavily' if data[2] else 'at random'}"
+    return re.sub(r" times (?=[\d.]+$)", " multiplied by ", change)
 
 
 def handed_on(event: ev.Event) -> list[tuple[str, str]]:

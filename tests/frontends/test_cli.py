@@ -14,6 +14,7 @@ from helpers import ROOT, SCORE, contents, prepare, wait_for, write
 from relay.frontends.cli import application
 from relay.frontends.cli.output import print_report
 from relay.report import OpenQuestion, Report, TaskReport
+from relay.report.event_summaries import probe_change
 
 GOOD = {"repo/run.py": f"print('accuracy:', {SCORE})", "tasks.toml": '[[task]]\nmetric = "accuracy"'}
 
@@ -26,6 +27,12 @@ def test_help_lists_each_command_once_on_one_line_and_imports_nothing_heavy(rela
     assert sorted(listed) == sorted(typer.main.get_command(application()).commands)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert imported & {"typer", "pydantic", "rich.console", "relay.client"} == {"typer"}
+
+
+def test_a_commands_help_has_no_notation_for_types_or_ranges():
+    for name, command in typer.main.get_command(application()).commands.items():
+        text = command.get_help(command.make_context(name, [], resilient_parsing=True))
+        assert not re.search(r"[{}<>]|\[\[|None", text), text
 
 
 def test_version(relay):
@@ -143,6 +150,13 @@ def test_the_report_gives_each_reason_advice_and_assumption_once(capsys):
         "Question q1: Which?\n  relay answer r ANSWER --question q1",
         "ANSWER is your own text, or `skip`.\n",
     ]
+
+
+def test_a_probes_stored_name_is_shown_in_plain_words():
+    assert probe_change("1 input files disturbed [39190259]") == "the data in 1 input file changed at random"
+    assert probe_change("2 input files much disturbed [0b7e1297]") == "the data in 2 input files changed more heavily"
+    assert probe_change("the number at a.py:5 times 0.7719 [fb180c1f]") == "the number at a.py:5 multiplied by 0.7719"
+    assert probe_change("without cache.pkl") == "without cache.pkl"
 
 
 def test_doctor(relay):

@@ -14,6 +14,7 @@ from relay.artifact.html import drawings, excerpts
 from relay.artifact.html.evidence import lock_of, rule_text
 from relay.artifact.html.paper import superscripts
 from relay.report import dollars, measured
+from relay.report.event_summaries import probe_change
 from relay.text import count, duration
 
 ORDER = ("reproduced", "measured", "inconclusive", "mismatch", "invalid", "blocked", "limited")
@@ -50,7 +51,7 @@ def templates(package: str = __package__) -> jinja2.Environment:
         rule_text=rule_text,
     )
     environment.globals.update(plot=drawings.plot, lanes=drawings.lanes, lock_of=lock_of, VERDICTS=ORDER)
-    environment.globals.update(LIMITS=LIMITS, PURPOSES=PURPOSES, SUSPICIONS=SUSPICIONS)
+    environment.globals.update(LIMITS=LIMITS, PURPOSES=PURPOSES, SUSPICIONS=SUSPICIONS, probe_change=probe_change)
     return environment
 
 
