@@ -47,7 +47,8 @@ class Guide:
         return statistics.median(times) if times else None
 
     def time_of(self, experiment: Experiment) -> str:
-        seconds = self.seconds(experiment)
+        ran = (each for each in self.report.programs if each.experiment == experiment.name and each.status == "ran")
+        seconds = self.seconds(experiment) or next((each.seconds for each in ran), None)
         return duration(seconds) if seconds else "not known"
 
     def script(self, experiment: Experiment) -> str:
@@ -150,7 +151,7 @@ class Guide:
                 cause = f"It comes from {run.experiment}, a command that was tried and is not used."
                 yield Pitfall(symptom, cause, "Use the launchers.")
             elif run is last[run.experiment]:
-                cause = f"Not resolved. It stops the experiment {run.experiment}."
+                cause = f"Not known. It stops the experiment `{run.experiment}`."
                 advice = addressed(run.failure.next_step, self.state.run)
                 yield Pitfall(symptom, cause, advice, run.failure.context[-1200:])
             elif run.failure.kind == "network":

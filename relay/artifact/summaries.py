@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from relay.report import Report, TaskReport, table_row
 from relay.report.exhibits import STANDING
 from relay.text import count, one_line
-from relay.text.templates import markdown
+from relay.text.templates import markdown, prose
 
 GREEN, AMBER, RED, GREY = "#2e7d32", "#9a6700", "#c62828", "#6b6b6b"
 MOST_ROWS = 300
@@ -79,7 +79,7 @@ def junit_problem(report: Report, task: TaskReport) -> str | None:
 
 
 def explanation(task: TaskReport) -> str:
-    return " ".join(filter(None, [task.reason, task.next_step]))
+    return " Next: ".join(filter(None, [task.reason, task.next_step]))
 
 
 def xml_text(text: str) -> str:
@@ -91,13 +91,13 @@ def summary(report: Report) -> str:
     tasks = sorted(report.tasks, key=lambda task: not junit_problem(report, task))
     programs = [{"Program": each.command, "Outcome": each.status} for each in report.programs]
     exhibits = [{"Table or figure": each.name, "What was found": each.text} for each in report.exhibits]
-    remarks = [f"{task.id} is {task.verdict}. {explanation(task)}" for task in tasks if task.reason]
+    remarks = [f"{task.id}: {task.verdict}. {explanation(task)}" for task in tasks if task.reason]
     remarks += [f"Failed check: {check}" for check in report.failed_checks]
     parts = [
         f"## {markdown(report.source)}: {'reproduced ' * (colour != GREY)}{text}",
         *map(markdown, report.notes),
         *map(table, (exhibits, list(map(table_row, tasks)), programs)),
-        "\n".join(f"- {markdown(one_line(each, 1000))}" for each in remarks[:MOST_ROWS]),
+        "\n".join(f"- {prose(one_line(each, 1000))}" for each in remarks[:MOST_ROWS]),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 

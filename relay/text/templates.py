@@ -22,6 +22,11 @@ def markdown(text: object) -> str:
     )
 
 
+def prose(text: object) -> str:
+    """The same for a line outside a table, where an escaped `|` in a command would be shown with its backslash."""
+    return markdown(text).replace("\\|", "|")
+
+
 def code(text: object) -> str:
     return markdown("`" + str(text).replace("`", "'") + "`")
 
@@ -38,6 +43,7 @@ def data(text: object) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "md": markdown,
+    "prose": prose,
     "code": code,
     "block": block,
     "line": one_line,

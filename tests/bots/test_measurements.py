@@ -152,7 +152,7 @@ def test_a_constant_that_merely_equals_the_value_is_cleared_by_a_probe(relay):
     )
     assert task["verdict"] == "reproduced"
     assert (
-        "Audit, refuted lead at run.py:1 (it suspected a value that was copied"
+        "At run.py:1 the audit suspected a value that was copied, not measured, and ruled that out."
         in (relay.out / "reproduction_guideline.md").read_text()
     )
 
