@@ -62,9 +62,11 @@ def stopped_by(experiment: Experiment, failure: Failure) -> tuple[Block, ...]:
     """Blocks the experiment's tasks, with a question where an answer could help."""
     reason, question = stop_reason(experiment, failure), None
     if failure.kind == "file":
-        question = Question(text=f"{experiment.name} needs `{failure.subject}`. Which folder holds it?", fills="data")
+        question = Question(
+            text=f"The experiment `{experiment.name}` needs `{failure.subject}`. Which folder holds it?", fills="data"
+        )
     elif failure.kind in ("usage", "prompt"):
-        question = Question(text=f"{reason} What is the full command?", fills="command")
+        question = Question(text=f"What is the full command to run? {reason}", fills="command")
     return tuple(
         Block(task=task, verdict=failure.verdict, reason=reason, next_step=failure.next_step, question=question)
         for task in experiment.tasks

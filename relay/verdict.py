@@ -13,8 +13,8 @@ FLOOR = 0.01
 SLACK = 1 + 1e-9  # a value exactly on a boundary is inside it, whatever binary floats make of it
 Form = Literal["number", "whole", "bound"]
 MORE = "Run again with `--repeats 5` or more."
-ANOTHER = "Run again: with `--repeats 2` if the program has no randomness, and otherwise with `--repeats 5`."
-COMPARE = "Compare the paper's settings with the command and the open choices in reproduction_guideline.md."
+ANOTHER = "Run again with `--repeats auto`, which measures it twice, or five times if the program seems to be random."
+COMPARE = "Compare the paper's settings with those that were used, in sections 6 and 10 of reproduction_guideline.md."
 
 
 class Judgement(NamedTuple):

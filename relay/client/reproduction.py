@@ -36,7 +36,10 @@ def start_from_verified(
         if task.values and task.verdict not in ("blocked", "limited")
     }
     if not counted or not state.plan or not state.environment:
-        raise BadInput("The artifact has no measured value, so there is nothing to reproduce. Its guide says why.")
+        raise BadInput(
+            "The artifact has no measured value, so there is nothing to reproduce. "
+            "Its reproduction_guideline.md says what was tried, and how to run each program."
+        )
     if state.request.options.patches_only and not (folder / "src").is_dir():
         raise BadInput(f"{folder} holds patches in place of the source. First run: bash setup/00_source.sh YOUR_COPY")
     pinned = pin_data(data, blobs) if data else None

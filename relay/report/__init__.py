@@ -288,7 +288,7 @@ def settle(
         return (
             "invalid",
             audit.reason,
-            "Look at the place that the reason names: the value was not measured as its task says.",
+            "The value was not measured as its task says. Correct the code at that place, or ask its authors.",
         )
     if block:
         return block.verdict, block.reason, addressed(block.next_step, state.run)

@@ -165,7 +165,7 @@ def figure(name: str, caption: str, made: Sequence[FigureReport], parts: int = 1
             return "agrees", "identical to the paper's"
         if each.same_as_shipped:
             return "open" if each.where else "agrees", "identical to the copy in the repository"
-        return "open", "for a person to judge"
+        return "open", "still to be compared with the paper by eye"
 
     states = Counter(map(state_of, made))
     said = [text if len(made) == 1 else f"{number} {text}" for (_, text), number in states.items()]

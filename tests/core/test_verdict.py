@@ -47,7 +47,7 @@ def test_verdicts(values, published, verdict):
 @pytest.mark.parametrize("printed", ["82", "<0.05"])
 def test_one_value_that_differs_asks_for_no_more_executions_than_settle_it(printed):
     published = parse_published(printed)[0]
-    assert "`--repeats 2` if the program has no randomness" in judge([70.0], published).next_step
+    assert "`--repeats auto`, which measures it twice" in judge([70.0], published).next_step
     assert judge([70.0] * 2, published).verdict == "mismatch"
 
 

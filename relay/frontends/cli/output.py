@@ -94,7 +94,8 @@ def print_report(report: Report) -> None:
         chosen = "a choice's number, " * any(question.choices for question in report.questions)
         print(f"\nANSWER is {chosen}your own text, or `skip`.")
     if report.artifact:
-        how = "" if report.original else "\n  Start with reproduction_guideline.md; `bash verify.sh` reruns it."
+        rerun = " There, `bash verify.sh` reruns the experiments." * any(task.values for task in report.tasks)
+        how = "" if report.original else f"\n  Start with reproduction_guideline.md in that folder.{rerun}"
         if report.programs and report.exhibits:
             how = "\n  report.html shows each table and figure; report_for_authors.md can go to the authors."
         print(f"\nArtifact: {report.artifact}{how}")
@@ -150,7 +151,8 @@ def print_exhibits(report: Report) -> None:
 def print_context(report: Report) -> None:
     """What is not about one task: related runs, the models' cost, and notes."""
     if report.original:
-        print(f"\nThis reproduces run {report.original}. Verdict compares with the paper, and Agrees with that run.")
+        print(f"\nThe column Agrees compares each value with the artifact's (run {report.original}).")
+        print("The column Verdict compares it with the paper's.")
         for task in (task for task in report.tasks if task.original_interval and task.agrees is False):
             print(
                 "  {}: the original's interval is {:.6g} to {:.6g}.".format(

@@ -66,13 +66,15 @@ def verify(artifact: Artifact, key: Key = None, as_json: Json = False) -> None:
         if as_json:
             print(json.dumps({"verified": False, "problem": str(error)}))
         raise
-    verdicts = {task.id: task.verdict for task in report(state).tasks}
+    tasks = report(state).tasks
+    verdicts = {task.id: task.verdict for task in tasks}
     if as_json:
         print(
             json.dumps({"verified": True, "run": state.run, "head": state.head, "signer": signer, "verdicts": verdicts})
         )
         return
-    print(f"Verified: the signature, {state.seq} events, every file, and each value against its evidence.")
+    values = " Each value agrees with its evidence." * any(task.values for task in tasks)
+    print(f"Verified: the signature holds, and no file or event has changed since the artifact was signed.{values}")
     print(f"Run {state.run}, signed by {signer}" + (", the key that you gave to --key." if key else "."))
     for task, verdict in verdicts.items():
         print(f"  {one_line(task)}: {verdict}")

@@ -151,8 +151,9 @@ def gc(
         print(json.dumps([each._asdict() for each in results], indent=2))
     for each in () if as_json else results:
         kept = f"; {each.kept / 1e6:,.0f} MB is in use or newer than --keep-days {keep_days:g}" * bool(each.kept)
-        freed = f"{each.freed / 1e6:,.1f} MB {'would be ' * dry_run}freed{kept}."
-        print(f"{each.what.capitalize()}: {f'none freed. {each.problem}' if each.problem else freed}")
+        freed = f"{each.freed / 1e6:,.1f} MB {'would be ' * dry_run}freed" if each.freed else "nothing to free"
+        what = each.what.replace("unreferenced", "unused").replace("blobs", "stored files").capitalize()
+        print(f"{what}: none freed. {each.problem}" if each.problem else f"{what}: {freed}{kept}.")
     raise typer.Exit(any(each.problem for each in results))
 
 

@@ -75,7 +75,7 @@ def approval(state: State, patch: str, author: str, reason: str) -> Change:
     name = next((each for each in (patch, f"patch-{patch}", f"doubt-{patch}") if each in known), None)
     if name is None:
         which = f"Name one of: {', '.join(known)}." if known else "It has nothing to approve."
-        raise BadInput(f"Run {state.run} has no {patch}. {which}")
+        raise BadInput(f"Run {state.run} has no repair or choice called {patch}. {which}")
     return Change(kind="approve", author=author, reason=reason or f"Approved {name}.", approves=(name,))
 
 
