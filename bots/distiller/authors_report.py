@@ -30,8 +30,13 @@ class AuthorsReport:
     def outcome(self) -> Iterator[str]:
         standings = Counter(STANDING[task.verdict] for task in self.tasks)
         invalid = sum(task.verdict == "invalid" for task in self.tasks)
-        if self.tasks:
-            yield f"We reproduced {standings['agrees']} of {count(len(self.tasks), 'published value')}."
+        total = count(len(self.tasks), "published value")
+        if standings["agrees"]:
+            yield f"We reproduced {standings['agrees']} of {total}."
+        elif self.tasks:
+            yield (
+                f"We reproduced none of the {total}." if self.tasks[1:] else "We did not reproduce the published value."
+            )
         for number, one, many in (
             (standings["differs"] - invalid, "differs from the paper", "differ from the paper"),
             (invalid, "is not measured by the code", "are not measured by the code"),
@@ -43,7 +48,7 @@ class AuthorsReport:
             yield f"We could not read the numbers of {count(unread, 'table')}."
         yield from [self.report.programs_text] * bool(self.report.programs)
         if unseen := sum(each.standing == "open" for each in self.report.exhibits if each.figures):
-            yield f"Nobody has yet compared {count(unseen, 'figure')} with the paper."
+            yield f"{count(unseen, 'figure')} must still be compared with the paper by eye."
 
     def place(self, task: TaskReport) -> str:
         """Where the paper has the value."""
@@ -53,9 +58,12 @@ class AuthorsReport:
         return f"{own.where}{part}" if cell else ", ".join(filter(None, [own.where, own.metric, own.dataset]))
 
     def row(self, task: TaskReport) -> tuple[str, ...]:
-        leads = [f"{lead.place}: {lead.detail}" for lead in task.findings if lead.disposition != "refuted"]
-        remark = "It differs." if task.verdict == "mismatch" else " ".join(leads[:1]) or task.reason or ""
-        return self.place(task), task.published_text or "", measured(task), remark
+        leads = [
+            f"{lead.place}: {lead.detail} {lead.effect}" for lead in task.findings if lead.disposition != "refuted"
+        ]
+        remark = leads[0] if task.verdict != "mismatch" and leads else task.reason or ""
+        published = task.published_text or ""
+        return self.place(task), published, measured(task) + "%" * ("%" in published), remark
 
     def by_table(self, verdict: str, besides: Container[str | None] = ()) -> Counter[str]:
         """How many values of each table have this verdict, without those that a person judged to match."""
@@ -63,7 +71,8 @@ class AuthorsReport:
         return Counter(self.table_of(task) for task in found if not (task.judged and task.judged.outcome == "matches"))
 
     def table_of(self, task: TaskReport) -> str:
-        return re.split("[:,]", self.place(task))[0]
+        """The table that has the value, or else the value's own name."""
+        return re.split("[:,]", self.state.tasks[task.id].where or "")[0] or self.place(task)
 
     def judged_by_hand(self) -> Iterator[str]:
         groups: dict[tuple[str, str], list[TaskReport]] = {}
@@ -77,9 +86,9 @@ class AuthorsReport:
             if each.standing == "differs" and each.kind == "figure":
                 yield f"Check {each.name}. {each.text.removeprefix('Made; ')}"
         for name, number in self.by_table("mismatch").items():
-            yield f"Bring {name} and the code into agreement. They differ in {count(number, 'value')}, listed above."
-        for name, number in self.by_table("invalid").items():
-            yield f"Have the code compute {name}, or say where it comes from. See {count(number, 'remark')} above."
+            yield f"Correct the paper or the code for {name}. They differ in {count(number, 'value')}, listed above."
+        for name in self.by_table("invalid"):
+            yield f"Have the code compute {name}, or say where it comes from. The table above says what we found."
         for program in self.report.programs:
             if program.status == "failed":
                 yield f"Make `{program.command}` run, or say what it needs. It stopped with: {program.reason}"

@@ -247,6 +247,15 @@ def test_a_program_that_did_not_run_is_blamed_only_for_values_that_it_may_give(r
     assert [task["experiment"] for task in run(relay, files)["tasks"]] == ["run", None]
     letter = (relay.out / "report_for_authors.md").read_text()
     assert "for 2 values. For 1 of them, the cause may be a program that did not run." in letter
+    assert "compared its output" not in letter
+
+
+def test_the_report_for_authors_gives_a_differing_value_with_its_unit_and_the_reason(relay):
+    run(relay, HONEST | {"paper.tex": paper_with(r"Method & Accuracy \\ Ours & 61.3\% \\")})
+    letter = (relay.out / "report_for_authors.md").read_text()
+    assert "We did not reproduce the published value." in letter
+    assert "| 61.3% | 75.0% | The published 61.3% lies outside the interval" in letter
+    assert "Correct the paper or the code for Table 1." in letter
 
 
 def test_figures_stand_beside_the_papers_and_a_person_judges(relay):
