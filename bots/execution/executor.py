@@ -41,7 +41,7 @@ METADATA = re.compile(
 )
 """What an installed package is loaded by. It is no input."""
 METRICS = "metrics.json"
-"""The launcher's own reading of the values. It is kept for the proof, and is evidence of no value."""
+"""The launcher's own reading of the values. It is evidence of no value, so only execution 0 makes it, for the proof."""
 KEPT_SIZE, FIGURE_SIZE, KEPT_FILES, LISTED = 5 << 20, 20 << 20, 200, 1000
 """Other files that a run wrote are hashed, and not stored."""
 
@@ -114,7 +114,8 @@ def execute_in(
             timeout or turn.state.request.options.timeout,
             [shown, *dict.fromkeys(places.values())],
             {name: sandbox.path(mount) for name, mount in places.items()}
-            | ({} if purpose == "proof" else {"SKIP_SETUP": "1"}),
+            | ({} if purpose == "proof" else {"SKIP_SETUP": "1"})
+            | ({"SKIP_METRICS": "1"} if repetition else {}),
             network=bool(record_in),
             gpus=hardware.gpus() if turn.state.request.options.gpus else (),
             metered=[folder / "output", folder / "tmp"],

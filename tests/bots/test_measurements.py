@@ -224,3 +224,10 @@ def test_a_notebook_starts_a_script_with_arguments(relay):
     files = {"points.csv": POINTS, "score.py": script, "demo.ipynb": json.dumps({"cells": cells})}
     files["README.md"] = "Run `python score.py yourdata.csv`, or see `demo.ipynb`."
     assert relay.run(files, TASK | {"command": "demo.ipynb"})[0]["verdict"] == "reproduced"
+
+
+def test_only_execution_0_reads_its_values_twice_and_a_study_is_not_told_so(relay):
+    code = "import os, sys\nassert 'SKIP_METRICS' not in os.environ\nprint('accuracy:', len(sys.argv) / 4)"
+    (task,) = relay.run({"run.py": code}, {"metric": "accuracy", "command": "python run.py"})
+    assert set(task["values"]) == {0.25} and len(task["values"]) > 1
+    assert [file.parent.name for file in relay.out.rglob("metrics.json")] == ["run0"]

@@ -6,7 +6,6 @@ The environments that single experiments have of their own are built too, unless
 
 from __future__ import annotations
 
-import asyncio
 import fcntl
 import filecmp
 import hashlib
@@ -21,7 +20,6 @@ import struct
 import subprocess
 import sys
 import tempfile
-import urllib.request
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +47,16 @@ def digest(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
+def download(address: str, expected: str) -> bytes:
+    import urllib.request  # slow to import, and each launcher calls this script, mostly with nothing to do
+
+    with urllib.request.urlopen(address, timeout=120) as reply:
+        content: bytes = reply.read()
+    if digest(content) != expected:
+        sys.exit(f"{address} does not match its hash.")
+    return content
+
+
 def tools() -> Path:
     """uv and py-rattler, unpacked from their wheels, so that the machine needs no pip."""
     lock = (SETUP / "tools.lock").read_text()
@@ -60,11 +68,7 @@ def tools() -> Path:
             sys.exit(f"This setup does not support {platform.platform()}. Use the Dockerfile.")
         partial = Path(tempfile.mkdtemp(dir=CACHE))
         for url, expected in {url.rpartition("/")[2].partition("-")[0]: (url, sha) for url, sha in wheels}.values():
-            with urllib.request.urlopen(url, timeout=120) as reply:
-                content = reply.read()
-            if digest(content) != expected:
-                sys.exit(f"{url} does not match its hash.")
-            zipfile.ZipFile(io.BytesIO(content)).extractall(partial)
+            zipfile.ZipFile(io.BytesIO(download(url, expected))).extractall(partial)
         shutil.move(str(next(partial.glob("uv-*.data/scripts/uv"))), partial / "uv-program")
         (partial / "uv-program").chmod(0o755)
         partial.chmod(0o755)
@@ -123,6 +127,8 @@ def install(requirements: str, *options: str) -> bool:
 
 
 def fetch(wheels: str) -> None:
+    import asyncio
+
     if PREFIX.exists() and any(PREFIX.iterdir()) and not STAMP.exists():
         sys.exit(f"{PREFIX} holds other files. Set ENV_ROOT to a new folder.")
     shutil.rmtree(PREFIX, ignore_errors=True)
@@ -152,11 +158,7 @@ def fetch_r_package(name: str, address: str, expected: str) -> None:
             if subprocess.run([git, *command]).returncode:
                 sys.exit(f"The R package {name} could not be fetched from {url}.")
         return
-    with urllib.request.urlopen(address, timeout=120) as reply:
-        content = reply.read()
-    if digest(content) != expected:
-        sys.exit(f"{address} does not match its hash.")
-    (SOURCES / f"{name}.tar.gz").write_bytes(content)
+    (SOURCES / f"{name}.tar.gz").write_bytes(download(address, expected))
 
 
 def activate() -> None:

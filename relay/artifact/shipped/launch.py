@@ -57,7 +57,7 @@ def read_json(file: Path) -> Any:
 
 def variables(prefix: Path, setup: Path) -> dict[str, str]:
     """Those of an activated environment, and those that the README exports."""
-    ignored = ("PYTHONPATH", "PYTHONHOME", "R_LIBS", "R_LIBS_USER", "SEED")
+    ignored = ("PYTHONPATH", "PYTHONHOME", "R_LIBS", "R_LIBS_USER", "SEED", "SKIP_METRICS")
     env = {key: value for key, value in os.environ.items() if key not in ignored}
     env.update(read_json(prefix / ".variables.json"), **read_json(setup / "variables.json"))
     env.update(
@@ -217,7 +217,7 @@ def repeat(name: str, repetition: str, source: Path, env: dict[str, str]) -> int
         if status:
             print(f"{name} failed with status {status}. Its logs are in {trial}.", file=sys.stderr)
             return 1 if status == NO_VALUE else status if status > 0 else 128 - status
-    return 0 if smoke else measure(plan, source, trials, folder)
+    return 0 if smoke or os.environ.get("SKIP_METRICS") else measure(plan, source, trials, folder)
 
 
 if __name__ == "__main__":
