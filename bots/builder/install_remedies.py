@@ -172,9 +172,10 @@ def for_python(needs: Needs, recipe: Recipe, error: str) -> Iterator[Adjustment]
     uploaded = re.search(rf"{re.escape(built[1])} was published on (\S+)", error) if built else None
     if uploaded and (day := date.fromisoformat(uploaded[1])) + YEAR < recipe.as_of:
         yield to_date(needs, recipe, day, 7, f", that of {names[0]}, which does not build with later ones.")
-    # A package that was younger than the code's date, or had no wheel yet.
+    # A package that was younger than the date, or had no wheel yet. The date may have been taken back for another.
     if re.search(rf"latest version satisfying the requirement is|by `exclude-newer`|no usable wheels|{STUCK}", text):
-        yield from (to_date(needs, recipe, needs.dated + each * YEAR, 9 + each, f": {why}.") for each in (1, 2, 3))
+        start = min(recipe.as_of, needs.dated)
+        yield from (to_date(needs, recipe, start + each * YEAR, 9 + each, f": {why}.") for each in (1, 2, 3))
     # Packages that wrap a large program are often built only there.
     for name in (name for name in asked[:1] if needs.is_used(name) and name not in FACTS["binary"]):
         if name in (*needs.declared.conda, *FACTS["in_conda"]):

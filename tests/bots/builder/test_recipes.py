@@ -16,6 +16,7 @@ from bots.builder.python2 import newest_at
 from bots.builder.recipe import Needs
 from bots.builder.search import Search
 from bots.execution.installer import SetupFailed
+from bots.execution.resolver import Unresolved
 from bots.runner.diagnosis import classify
 from relay import events as ev
 from relay.records import Experiment, Failure, Options
@@ -180,3 +181,13 @@ def test_a_pin_whose_source_python_2_cannot_build_is_dropped(tmp_path):
         "unpin",
         "numpy",
     )
+
+
+def test_a_date_that_went_back_too_far_comes_forward_a_year_at_a_time(tmp_path):
+    needs = needs_of(tmp_path, {"requirements.txt": "old\nyoung", "main.py": "import old, young"}, "2022-04-06")
+    unbuilt = SetupFailed("Failed to build `old==0.1`\nold was published on 2017-06-07")
+    absent = Unresolved("Because there are no versions of young. `young` was filtered by `exclude-newer`")
+    first = needs.first_recipe()
+    (back,) = (each for each in for_error(needs, first, unbuilt) if each.kind == "date")
+    for start, years in ((adjusted(first, back), ["2018", "2019", "2020"]), (first, ["2023", "2024", "2025"])):
+        assert [each.values[0][:4] for each in for_error(needs, start, absent) if each.kind == "date"] == years
